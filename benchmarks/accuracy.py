@@ -86,8 +86,8 @@ def run(task: str, folder: Path, *arguments: object, settings: Sequence[str] = (
         raise RuntimeError(f"{command} ended with status {status}.")
 
     # After the run, which sets up TensorFlow's environment.
-    from components import examples
-    from components.predictor import Predictor
+    from components.artifacts import examples
+    from components.prediction.predictor import Predictor
 
     predictor = Predictor(str(next(work.glob("*/serving/1"))))
     raw = str(next(work.rglob(examples.ROWS_FILE)).parent)

@@ -18,8 +18,9 @@ from pathlib import Path
 from unittest import mock
 
 from benchmarks.common import ROOT, TFXPRESS, timed
-from components.sources import open_source, sdf
-from components.sources.sdf_files import record_texts
+from components.sources import open_source
+from components.sources.sdf import source as sdf
+from components.sources.sdf.files import record_texts
 from modules.molecules.workers import usable_cores
 from modules.task.loading import load_task
 

@@ -9,15 +9,16 @@ from tfx import components as stock
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 from tfx.utils import path_utils
 
-from components import examples, storage, versions
-from components.beam_setup import beam_pipeline
+from components.artifacts import examples, versions
+from components.base import storage
+from components.base.beam_setup import beam_pipeline
+from components.base.step import Call, Step, StepExecutor, step_spec
 from components.evaluation import gate, tally, tfma_files
 from components.evaluation.tally import CANDIDATE, SERVED, Tally
-from components.predictor import Predictor
-from components.step import Call, Step, StepExecutor, step_spec
-from modules.card import ModelCard
+from components.prediction.predictor import Predictor
 from modules.errors import InputError
-from modules.target import Target
+from modules.model.card import ModelCard
+from modules.model.target import Target
 from modules.task import Task
 
 # Bounds the matrix of probabilities when there are many classes.

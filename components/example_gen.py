@@ -11,12 +11,13 @@ from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 from tfx.proto import example_gen_pb2
 from tfx.types.standard_component_specs import QueryBasedExampleGenSpec
 
-from components import examples, splitting, storage
-from components.beam_setup import beam_pipeline
-from components.examples import RowCounts
+from components.artifacts import examples, splitting
+from components.artifacts.examples import RowCounts
+from components.base import storage
+from components.base.beam_setup import beam_pipeline
+from components.base.step import Call, Step, StepExecutor, step_spec
 from components.sources import open_source
 from components.sources.base import Chunk, reject_lines
-from components.step import Call, Step, StepExecutor, step_spec
 from modules.task import Task
 from modules.task.checks import Evaluation
 

@@ -9,13 +9,14 @@ from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import standard_artifacts
 from tfx.types.experimental import simple_artifacts
 
-from components import drift, schema, statistics, storage, versions
-from components.data_check import DataCheck
-from components.examples import SPLITS
-from components.report import data_facts, page, plan
-from components.served_data import served_statistics
-from components.statistics import StatisticsList
-from components.step import Call, Step, StepExecutor, step_spec
+from components.artifacts import drift, schema, statistics, versions
+from components.artifacts.data_check import DataCheck
+from components.artifacts.examples import SPLITS
+from components.artifacts.served_data import served_statistics
+from components.artifacts.statistics import StatisticsList
+from components.base import storage
+from components.base.step import Call, Step, StepExecutor, step_spec
+from components.reporting import data_facts, page, plan
 from modules.errors import RefusalError
 from modules.task import Task
 

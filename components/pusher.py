@@ -8,10 +8,11 @@ from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import standard_artifacts
 from tfx.utils import path_utils
 
-from components import statistics, storage, versions
+from components.artifacts import statistics, versions
+from components.base import storage
+from components.base.step import Call, Step, StepExecutor, step_spec
 from components.evaluation.gate import Verdict
-from components.predictor import Predictor
-from components.step import Call, Step, StepExecutor, step_spec
+from components.prediction.predictor import Predictor
 from modules.errors import InputError
 
 

@@ -3,9 +3,10 @@
 from tfx import components as stock
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 
-from components import schema, statistics, storage
-from components.examples import SPLITS
-from components.step import Call, Step, StepExecutor, step_spec
+from components.artifacts import schema, statistics
+from components.artifacts.examples import SPLITS
+from components.base import storage
+from components.base.step import Call, Step, StepExecutor, step_spec
 from modules.task import Task
 
 

@@ -8,9 +8,10 @@ import tensorflow_data_validation as tfdv
 from tfx import components as stock
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 
-from components import examples, statistics, storage
-from components.beam_setup import beam_pipeline
-from components.step import Call, Step, StepExecutor, step_spec
+from components.artifacts import examples, statistics
+from components.base import storage
+from components.base.beam_setup import beam_pipeline
+from components.base.step import Call, Step, StepExecutor, step_spec
 
 
 class Executor(StepExecutor):

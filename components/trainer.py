@@ -14,15 +14,16 @@ from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import standard_artifacts
 from tfx.utils import path_utils
 
-from components import examples, statistics, storage
-from components.step import Call, Step, StepExecutor, step_spec
-from modules import hooks, training
+from components.artifacts import examples, statistics
+from components.base import storage
+from components.base.step import Call, Step, StepExecutor, step_spec
 from modules.blueprint import Blueprint
-from modules.card import CARD_FILE, CARD_SECTIONS, ModelCard, tensor_names
-from modules.export import export
+from modules.model import hooks, training
+from modules.model.card import CARD_FILE, CARD_SECTIONS, ModelCard, tensor_names
+from modules.model.export import export
+from modules.model.training_data import TrainingData, sample_of
 from modules.task.section import Kind
 from modules.tensors import Tensors
-from modules.training_data import Sample, TrainingData
 
 HISTORY_FILE = "history.json"
 _MADE_UP = {"date": "2020-01-31", "timestamp": "2020-01-31 12:00:00", "text": "some words"}
@@ -42,7 +43,7 @@ class Executor(StepExecutor):
         seen = statistics.by_column(described)
         target = statistics.target(task.label, seen[task.label.column])
         data = _training_data(call, transform, examples.RowCounts.of(raw_uri).fit)
-        sample = functools.partial(Sample.of, data, target)
+        sample = functools.partial(sample_of, data, target)
         blueprint = Blueprint.from_metadata(
             transform, task.label.column, target.outputs, task.model, data.rows, sample
         )

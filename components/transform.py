@@ -22,13 +22,14 @@ from tfx.types import standard_artifacts
 from tfx_bsl.coders import example_coder
 from tfx_bsl.tfxio import tensor_adapter, tensor_representation_util
 
-from components import examples, storage
-from components.beam_setup import beam_pipeline
-from components.compat import tfx_internals
+from components.artifacts import examples
+from components.base import storage
+from components.base.beam_setup import beam_pipeline
+from components.base.private import tfx_internals
+from components.base.step import Call, Step, StepExecutor, step_spec
+from components.base.threads import in_threads
 from components.sources.base import arrow_type
-from components.step import Call, Step, StepExecutor, step_spec
-from components.threads import in_threads
-from modules import hooks
+from modules.model import hooks
 from modules.task import Task
 from modules.tensors import missing_value
 

@@ -4,11 +4,21 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import keras
+import numpy as np
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from modules.task.learning import Model
-from modules.training_data import Sample
+from modules.task.learning import ModelSection
+from modules.tensors import Tensors
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Rows of the fit part: all of a small table, and a bounded number of a large one."""
+
+    features: Tensors
+    # `[n]`: the standardised label, or the index of the class.
+    labels: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -20,7 +30,7 @@ class Blueprint:
     # How many values each vocabulary index or bucket can take.
     sizes: dict[str, int]
     outputs: int
-    settings: Model
+    settings: ModelSection
     training_rows: int
     # Reads training rows, for a layer that adapts to them.
     sample: Callable[[], Sample]
@@ -31,7 +41,7 @@ class Blueprint:
         transform: tft.TFTransformOutput,
         label: str,
         outputs: int,
-        settings: Model,
+        settings: ModelSection,
         rows: int,
         sample: Callable[[], Sample],
     ) -> "Blueprint":

@@ -8,15 +8,15 @@ from typing import Any
 from tfx.orchestration.data_types import RuntimeParameter
 from tfx.orchestration.pipeline import Pipeline
 
+from components.base.step import code_fingerprint, fingerprint
 from components.evaluator import Evaluator
 from components.example_gen import BigQueryExampleGen, FileExampleGen
 from components.example_validator import DataGate, ExampleValidator
 from components.pusher import Pusher
-from components.report import page, plan
-from components.report.component import Report
+from components.report import Report
+from components.reporting import page, plan
 from components.schema_gen import SchemaGen
 from components.statistics_gen import StatisticsGen
-from components.step import code_fingerprint, fingerprint
 from components.trainer import Trainer
 from components.transform import Transform
 from modules.task import Task

@@ -13,8 +13,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from runners.failures import explain
-from runners.terminal import Terminal
+from runners.console.failures import explain
+from runners.console.terminal import Terminal
 
 COMMANDS = {
     "run": "Train, check and push a model",

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import settings
 
 from runners.cli import run_command
-from tests.support import Run, run_task, shared_by_workers
+from tests.support.runs import Run, run_task, shared_by_workers
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")

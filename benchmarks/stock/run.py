@@ -21,7 +21,7 @@ from tfx.proto import example_gen_pb2, pusher_pb2, trainer_pb2
 from benchmarks.stock import sdf_example_gen
 from modules.task import Task
 from modules.task.loading import load_task
-from pipeline.progress import follow
+from pipeline.local.progress import follow
 
 _USER_CODE = "benchmarks.stock.user_code"
 

@@ -9,13 +9,13 @@ import tensorflow_transform as tft
 from tfx.components.trainer.fn_args_utils import FnArgs
 from tfx_bsl.public import tfxio
 
-from modules import hooks, training
 from modules.blueprint import Blueprint
-from modules.network import WideAndDeep
-from modules.target import Target
+from modules.model import hooks, training
+from modules.model.network import WideAndDeep
+from modules.model.target import Target
+from modules.model.training_data import TrainingData, sample_of
 from modules.task import Task
 from modules.tensors import Tensors, missing_value
-from modules.training_data import Sample, TrainingData
 
 
 def preprocessing_fn(inputs: dict[str, Any], custom_config: dict[str, Any]) -> Tensors:
@@ -54,7 +54,7 @@ def run_fn(arguments: FnArgs) -> None:
     validation = dataset(arguments.eval_files, task.train.batch_size).take(arguments.eval_steps)
     data = TrainingData(batches, batches, validation, config["rows"])
     target = Target(classes=["0", "1"], shares=[0.5, 0.5]) if binary else Target()
-    sample = functools.partial(Sample.of, data, target)
+    sample = functools.partial(sample_of, data, target)
     blueprint = Blueprint.from_metadata(transform, label, 1, task.model, data.rows, sample)
     model = hooks.build_model(task, blueprint)
     if isinstance(model, WideAndDeep):

@@ -72,7 +72,7 @@ def _model(task: Task, model_dir: str, version: int, digest: str) -> dict[str, A
 
 def _digest(model_dir: str, version: int) -> str:
     """By content, since a serving folder that was emptied hands out its numbers again."""
-    from components import storage  # Imports TensorFlow, which `deploy` does without.
+    from components.base import storage  # Imports TensorFlow, which `deploy` does without.
 
     digest = hashlib.sha256(f"{model_dir} {version}".encode())
     # The index holds a checksum of every weight.

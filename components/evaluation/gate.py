@@ -11,10 +11,10 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from components import storage
+from components.base import storage
 from components.evaluation.metrics import SliceMetrics, charts, mean, slice_metrics
 from components.evaluation.tally import CANDIDATE, SERVED, TRIVIAL, Sums, Tally
-from modules.target import Target
+from modules.model.target import Target
 from modules.task.checks import Gate
 
 VERDICT_FILE = "verdict.json"

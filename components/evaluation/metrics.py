@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from components.evaluation.tally import CANDIDATE, CHART_BINS, CHART_DEVIATIONS, SliceKey, Sums
-from modules.target import Target
+from modules.model.target import Target
 
 _ROC_POINTS = 200
 

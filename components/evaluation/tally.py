@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from modules.errors import InputError
-from modules.target import Target
+from modules.model.target import Target
 
 CANDIDATE, SERVED, TRIVIAL = "candidate", "served", "trivial"
 MAX_SLICES = 1000

@@ -9,11 +9,11 @@ from google.protobuf import json_format
 from google.protobuf.message import Message
 from tensorflow_model_analysis.proto import config_pb2, metrics_for_slice_pb2
 
-from components import storage
+from components.base import storage
 from components.evaluation.gate import Verdict
 from components.evaluation.metrics import SliceMetrics
 from components.evaluation.tally import CANDIDATE, SERVED
-from modules.card import EXAMPLES_SIGNATURE
+from modules.model.card import EXAMPLES_SIGNATURE
 from modules.task import Task
 
 _TFMA_NAMES = {"mse": "mean_squared_error", "mae": "mean_absolute_error"}

@@ -15,8 +15,8 @@ import apache_beam as beam
 from apache_beam.options.pipeline_options import GoogleCloudOptions
 from tensorflow.io import gfile
 
-from components import storage
-from components.locations import PARTIAL_PREFIX, is_remote, whole_file
+from components.base import storage
+from components.base.locations import PARTIAL_PREFIX, is_remote, whole_file
 from components.prediction.formats import FORMATS
 from components.prediction.model import Location, result_schema
 from components.prediction.transforms import PredictChunks, Shard, write_shard
@@ -96,7 +96,7 @@ def _write_manifest(shards: Sequence[Shard], path: str) -> None:
 
 
 def _load_table(source: Source, paths: Sequence[str], table: str) -> None:
-    from components.sources.bigquery_output import load_table  # Google's client is slow to load.
+    from components.sources.bigquery.output import load_table  # Google's client is slow to load.
 
     if not paths:
         raise InputError(f"{source.location} has no rows, so {table} was left as it is.")

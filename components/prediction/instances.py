@@ -10,8 +10,8 @@ import orjson
 import pyarrow as pa
 
 from components.prediction.model import Answers, Model
-from components.sources.canonical import canonical_columns, repeated_columns
-from components.sources.records import plain_name
+from components.sources.values.canonical import canonical_columns, repeated_columns
+from components.sources.values.records import plain_name
 from modules.errors import suggestion
 from modules.task import Task
 

@@ -8,10 +8,10 @@ import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from components import storage
-from components.predictor import Predictor
+from components.artifacts.versions import list_versions, version_dir
+from components.base import storage
+from components.prediction.predictor import Predictor
 from components.sources.base import arrow_type
-from components.versions import list_versions, version_dir
 from modules.errors import InputError
 from modules.task import MODEL_VERSION, PROBABILITY, Task
 

@@ -6,8 +6,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
+from components.artifacts.versions import list_versions, version_dir
 from components.prediction.model import Location, Model
-from components.versions import list_versions, version_dir
 from modules.errors import InputError
 from modules.task import Task
 

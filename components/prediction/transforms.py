@@ -9,7 +9,7 @@ import apache_beam as beam
 from apache_beam.io.gcp.pubsub import PubsubMessage
 from apache_beam.utils.shared import Shared
 
-from components import storage
+from components.base import storage
 from components.prediction.formats import FORMATS
 from components.prediction.keys import fallback_keys
 from components.prediction.message import MAX_MESSAGES, Message

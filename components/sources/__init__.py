@@ -16,14 +16,14 @@ def open_source(task: Task, location: str, purpose: Literal["training", "predict
     if location.startswith(PACKAGE_SCHEME):
         location = str(PROJECT_ROOT / location.removeprefix(PACKAGE_SCHEME))
     if location.startswith("bq://"):
-        from components.sources.bigquery import BigQuerySource
+        from components.sources.bigquery.source import BigQuerySource
 
         return BigQuerySource(task, location, purpose)
     if task.source.format == "sdf":
-        from components.sources.sdf import SdfSource
+        from components.sources.sdf.source import SdfSource
 
         return SdfSource(task, location, purpose)
-    from components.sources.tables import TableSource
+    from components.sources.table.source import TableSource
 
     return TableSource(task, location, purpose)
 

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from components.locations import gfile, is_remote
+from components.base.locations import gfile, is_remote
 from modules.errors import InputError
 
 # Editors' lock files, Spark's _SUCCESS, and notes that lie beside the data.

@@ -12,10 +12,11 @@ from pydantic import Field, TypeAdapter, model_validator
 from modules.task.checks import REGRESSION_METRICS, Drift, Evaluation, Gate
 from modules.task.cloud import Cloud
 from modules.task.code import UserCode
-from modules.task.columns import Features, Key, Label, Split
-from modules.task.learning import Model, Train, Transform
+from modules.task.columns import Features, Key, Split
+from modules.task.label import Label
+from modules.task.learning import ModelSection, Train, TransformSection
 from modules.task.section import Kind, Section
-from modules.task.source import Source
+from modules.task.source import SourceSection
 
 PROBABILITY = "probability"
 PROBABILITIES = "probabilities"
@@ -29,13 +30,13 @@ class Task(Section):
     # A path in the task file; the loader replaces it with the code found there.
     module: UserCode | None = None
     schema_file: str | None = None
-    source: Source = Field(default_factory=Source)
+    source: SourceSection = Field(default_factory=SourceSection)
     key: Key = Field(default_factory=Key)
     label: Label
     features: Features
     split: Split = Field(default_factory=Split)
-    transform: Transform = Field(default_factory=Transform)
-    model: Model = Field(default_factory=Model)
+    transform: TransformSection = Field(default_factory=TransformSection)
+    model: ModelSection = Field(default_factory=ModelSection)
     train: Train = Field(default_factory=Train)
     evaluation: Evaluation = Field(default_factory=Evaluation)
     gate: Gate = Field(default_factory=Gate)

@@ -7,14 +7,14 @@ from pydantic import Field, PositiveInt
 from modules.task.section import Section
 
 
-class Transform(Section):
+class TransformSection(Section):
     # Also write the transformed examples as JSON Lines, for debugging.
     write_text: bool = False
     # "tutorial" is Spark's recipe: counts of the words between spaces, in a linear model.
     text: Literal["terms", "tutorial"] = "terms"
 
 
-class Model(Section):
+class ModelSection(Section):
     hidden_units: list[PositiveInt] = [128, 64]
     embedding_width: int = Field(8, gt=0)
     # Default: 0.1 for a small table, and none for a large one.

@@ -8,7 +8,7 @@ from pydantic import Field, field_validator
 from modules.task.section import Kind, Section
 
 
-class Source(Section):
+class SourceSection(Section):
     format: Literal["table", "sdf"] = "table"
     data: str | None = None
     eval_data: str | None = None

@@ -3,8 +3,8 @@
 import argparse
 
 from modules.errors import InputError
-from runners import options
-from runners.terminal import Terminal, fast_imports
+from runners.commands import options
+from runners.console.terminal import Terminal, fast_imports
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
     with fast_imports():
         from rich.filesize import decimal
 
-        from pipeline import cleanup
+        from pipeline.store import cleanup
 
     total = 0
     for kind, paths in cleanup.unneeded(work_dir, arguments.keep).items():

@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 
 from modules.errors import InputError
-from pipeline.vertex_data import cloud_data
-from runners import cloud_options, options
-from runners.terminal import Terminal, fast_imports
+from pipeline.vertex.data import cloud_data
+from runners.commands import cloud_options, options
+from runners.console.terminal import Terminal, fast_imports
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
     data = cloud_data(task, arguments.sample)
     terminal.quieten_libraries()
     with fast_imports():
-        from pipeline.vertex_spec import compile_job
+        from pipeline.vertex.spec import compile_job
 
     job = compile_job(task, data, options.checked_beam_flags(arguments))
     arguments.output.parent.mkdir(parents=True, exist_ok=True)

@@ -2,8 +2,8 @@
 
 import argparse
 
-from runners import cloud_options, options
-from runners.terminal import Terminal, fast_imports
+from runners.commands import cloud_options, options
+from runners.console.terminal import Terminal, fast_imports
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
     task = cloud_options.cloud_task(arguments, "project", "region")
     terminal.quieten_libraries()
     with fast_imports():
-        from components.cloud.endpoints import deploy
+        from pipeline.vertex.endpoints import deploy
 
     deployment = deploy(task, arguments.version, terminal.note)
     terminal.say(f"{deployment.model} answers at")

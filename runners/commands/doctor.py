@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping
 
 from modules.errors import InputError, TfxpressError
 from modules.task import Task
-from runners import cloud_options, options
-from runners.terminal import Terminal, fast_imports
+from runners.commands import cloud_options, options
+from runners.console.terminal import Terminal, fast_imports
 
 # Importing each loads its native code, which is where an install usually breaks.
 _LIBRARIES = {
@@ -46,7 +46,7 @@ def main(arguments: argparse.Namespace, terminal: Terminal) -> int:
 
 
 def _check_cloud(task: Task, terminal: Terminal) -> int:
-    from components.cloud import checks
+    from pipeline.vertex import checks
 
     return _report(checks.for_task(task), terminal)
 

@@ -5,8 +5,8 @@ import os
 import shlex
 
 from modules.errors import InputError
-from runners import options
-from runners.terminal import Terminal, fast_imports
+from runners.commands import options
+from runners.console.terminal import Terminal, fast_imports
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,11 +46,11 @@ def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
     folder = folder.rstrip("/")
     terminal.quieten_libraries()
     with fast_imports():
-        from runners.tables import downloads
+        from pipeline.authoring import downloads
 
     if task.source.bigquery_table:
         with fast_imports():
-            from components.sources.bigquery_output import save_extract
+            from components.sources.bigquery.output import save_extract
 
         data = f"{folder}/{task.name}.parquet"
         terminal.note(f"{save_extract(task, data, terminal.note):,} rows")

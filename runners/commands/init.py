@@ -5,10 +5,10 @@ import os
 import shlex
 from pathlib import Path
 
-from components.locations import is_remote
+from components.base.locations import is_remote
 from modules.errors import InputError
-from runners.tables.settings import add_set, file_settings
-from runners.terminal import Terminal, fast_imports
+from runners.commands.file_options import add_set, file_settings
+from runners.console.terminal import Terminal, fast_imports
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,9 +40,9 @@ def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
     settings = file_settings(arguments.set)
     terminal.quieten_libraries()
     with fast_imports():
-        from runners.tables.draft import draft_task
-        from runners.tables.printing import aligned
-        from runners.tables.task_text import task_text
+        from pipeline.authoring.draft import draft_task
+        from pipeline.authoring.task_text import task_text
+        from runners.console.tables import aligned
 
     location = os.path.expanduser(arguments.file)
     draft = draft_task(location, arguments.label, arguments.type, settings)

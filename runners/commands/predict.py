@@ -5,9 +5,9 @@ import json
 from pathlib import Path
 
 from modules.task.loading import anchor
-from runners.model_choice import add_model_choice, chosen_model, pipeline_for
-from runners.options import add_beam_flags, add_task, task_from
-from runners.terminal import Terminal, fast_imports
+from runners.commands.model_choice import add_model_choice, chosen_model, pipeline_for
+from runners.commands.options import add_beam_flags, add_task, task_from
+from runners.console.terminal import Terminal, fast_imports
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,10 +31,10 @@ def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
     location, output = (anchor(path, Path.cwd()) for path in (arguments.input, arguments.output))
     terminal.quieten_libraries()
     with fast_imports():
+        from components.artifacts.versions import read_card
         from components.prediction import batch
         from components.prediction.model import as_trained
         from components.sources import open_source
-        from components.versions import read_card
 
     model = chosen_model(arguments, task)
     task = as_trained(task, read_card(model.folder).task)
@@ -43,7 +43,7 @@ def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
     batch.check_output(source, output, rejects_path)
     pipeline = pipeline_for(arguments, task, [location, output, model.folder])
     if output.startswith(batch.BIGQUERY):
-        from components.sources.bigquery_output import check_destination
+        from components.sources.bigquery.output import check_destination
 
         check_destination(task, output)
     source.announce(terminal.note)

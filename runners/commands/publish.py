@@ -11,11 +11,11 @@ from components.prediction.message import MAX_MESSAGE_BYTES, MAX_MESSAGES, Messa
 from modules.errors import InputError
 from modules.task import Task
 from modules.task.loading import anchor
-from runners.options import add_task, task_from
+from runners.commands.options import add_task, task_from
+from runners.console.terminal import Terminal
 from runners.streaming.ends import Ends
 from runners.streaming.lines import Handler, record_message
 from runners.streaming.names import STANDARD, check_topic
-from runners.terminal import Terminal
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -86,7 +86,7 @@ class _Sender:
 
 
 def _records(task: Task, location: str) -> Iterator[Message]:
-    from components.sources.sdf_files import record_texts
+    from components.sources.sdf.files import record_texts
 
     for number, record in enumerate(record_texts(location, task.source.encoding), 1):
         yield Message(record_message(record), str(number))

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 
 from modules.errors import InputError
 from modules.task.loading import BUILT_IN
-from runners import options
+from runners.commands import options
+from runners.commands.file_options import add_set, file_settings
 from runners.commands.run import training_location
-from runners.tables.settings import add_set, file_settings
-from runners.terminal import Terminal, fast_imports
+from runners.console.terminal import Terminal, fast_imports
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -56,8 +56,8 @@ def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
         task, location, settings = None, arguments.task, file_settings(arguments.set)
     terminal.quieten_libraries()
     with fast_imports():
-        from runners.tables.exploring import run_query
-        from runners.tables.printing import json_lines
+        from pipeline.authoring.exploring import run_query
+        from runners.console.tables import json_lines
 
     first_rows = "SELECT * FROM data" + ("" if arguments.json else f" LIMIT {arguments.max_rows}")
     batches = run_query(arguments.sql or first_rows, location, settings, task, terminal.note)
@@ -74,7 +74,7 @@ def _show(
 ) -> None:
     import pyarrow as pa
 
-    from runners.tables.printing import chart_lines, chart_total, table_lines
+    from runners.console.tables import chart_lines, chart_total, table_lines
 
     kept, rows, total = [], 0, 0.0
     for batch in batches:

@@ -5,8 +5,8 @@ import os
 import webbrowser
 
 from modules.errors import InputError
-from runners import options
-from runners.terminal import Terminal
+from runners.commands import options
+from runners.console.terminal import Terminal
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -24,7 +24,7 @@ def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
     work_dir = options.work_dir_from(arguments, options.task_from(arguments))
     on_terminal = terminal.out.isatty()
     terminal.quieten_libraries()
-    from pipeline import history
+    from pipeline.store import history
 
     runs, _ = history.read_or_say_why(work_dir)
     recorded = [run.id for run in runs]

@@ -3,10 +3,10 @@
 import argparse
 from pathlib import Path
 
-from components.locations import is_remote
+from components.base.locations import is_remote
 from modules.task.loading import anchor
-from runners import options
-from runners.terminal import Terminal, fast_imports
+from runners.commands import options
+from runners.console.terminal import Terminal, fast_imports
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +33,7 @@ def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
         terminal.enter_context(work_dir.entered())
     terminal.quieten_libraries()
     with fast_imports():
-        from pipeline.rollback import roll_back
+        from pipeline.store.rollback import roll_back
 
     done = roll_back(serving_dir, arguments.to, terminal.note)
     terminal.say(

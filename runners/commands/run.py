@@ -8,8 +8,8 @@ from datetime import datetime
 from modules.errors import InputError, RefusalError
 from modules.task import Task
 from modules.task.loading import task_path
-from runners import options
-from runners.terminal import Terminal, fast_imports
+from runners.commands import options
+from runners.console.terminal import Terminal, fast_imports
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -48,14 +48,14 @@ def main(arguments: argparse.Namespace, terminal: Terminal) -> int:
         data_version = training_version(task, [location, eval_location], terminal.note)
         beam_flags = _local_beam_flags(arguments)
 
-    from runners.run_display import StepDisplay, summarise
+    from runners.console.run_display import StepDisplay, summarise
 
     terminal.note(
         f"{task.name}: {'the bundled sample' if location == task.source.sample else location}"
     )
     with StepDisplay(terminal) as display:
         with fast_imports():
-            from pipeline.local import Data, run_locally
+            from pipeline.local.run import Data, run_locally
 
         data = Data(location, eval_location, data_version)
         outcome = run_locally(task, data, work_dir, run_id, beam_flags, display.show)

@@ -4,8 +4,8 @@ import argparse
 import json
 
 from modules.errors import InputError
-from runners import options
-from runners.terminal import Terminal, fast_imports
+from runners.commands import options
+from runners.console.terminal import Terminal, fast_imports
 
 _SERVED = "served"
 
@@ -36,8 +36,8 @@ def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
     work_dir = options.work_dir_from(arguments, options.task_from(arguments))
     terminal.quieten_libraries()
     with fast_imports():
-        from pipeline import history, tracing
-        from runners.history_display import HistoryDisplay
+        from pipeline.store import history, tracing
+        from runners.console.history_display import HistoryDisplay
 
     display = HistoryDisplay(terminal)
     runs, unreadable = history.read_or_say_why(work_dir)

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from modules.errors import InputError
 from modules.task.loading import BUILT_IN, load_task
-from runners import options
-from runners.terminal import Terminal, fast_imports
+from runners.commands import options
+from runners.console.terminal import Terminal, fast_imports
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
     work_dir, file = options.work_dir_from(arguments, task), Path(task.schema_file or "")
     terminal.quieten_libraries()
     with fast_imports():
-        from pipeline import schema_review
+        from pipeline.store import schema_review
 
     before, after = schema_review.pending_change(file, work_dir)
     if before == after:

@@ -6,11 +6,11 @@ import os
 from typing import TYPE_CHECKING
 
 from modules.errors import InputError
-from runners.model_choice import add_model_choice, chosen_models
-from runners.options import add_task, task_from
+from runners.commands.model_choice import add_model_choice, chosen_models
+from runners.commands.options import add_task, task_from
+from runners.console.signals import on_stop_signal
+from runners.console.terminal import Terminal, fast_imports
 from runners.serving.settings import Limits, address, listen, vertex_routes
-from runners.signals import on_stop_signal
-from runners.terminal import Terminal, fast_imports
 
 if TYPE_CHECKING:
     import socket

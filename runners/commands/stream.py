@@ -8,12 +8,17 @@ from collections.abc import Sequence
 from components.prediction.message import Message
 from modules.errors import InputError
 from modules.task import Task
-from runners.model_choice import add_model_choice, chosen_model, chosen_models, pipeline_for
-from runners.options import add_beam_flags, add_task, checked_beam_flags, task_from
+from runners.commands.model_choice import (
+    add_model_choice,
+    chosen_model,
+    chosen_models,
+    pipeline_for,
+)
+from runners.commands.options import add_beam_flags, add_task, checked_beam_flags, task_from
+from runners.console.terminal import Terminal, fast_imports
 from runners.streaming.ends import Ends
 from runners.streaming.lines import Handler
 from runners.streaming.names import STANDARD, add_until_idle, check_source, check_topic
-from runners.terminal import Terminal, fast_imports
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -93,9 +98,9 @@ def _locally(arguments: argparse.Namespace, task: Task, terminal: Terminal) -> N
 
 def _on_dataflow(arguments: argparse.Namespace, task: Task, terminal: Terminal) -> None:
     with fast_imports():
+        from components.artifacts.versions import read_card
         from components.cloud.dataflow import names_dataflow
         from components.prediction.transforms import PredictMessages, add_stream
-        from components.versions import read_card
 
     if not names_dataflow(checked_beam_flags(arguments)):
         raise InputError(

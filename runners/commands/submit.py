@@ -4,9 +4,9 @@ import argparse
 import re
 
 from modules.errors import InputError
-from pipeline.vertex_data import cloud_data
-from runners import cloud_options, options
-from runners.terminal import Terminal, fast_imports
+from pipeline.vertex.data import cloud_data
+from runners.commands import cloud_options, options
+from runners.console.terminal import Terminal, fast_imports
 
 _CRON = re.compile(r"((CRON_)?TZ=[\w/+-]+ +)?[\w*/,?-]+( +[\w*/,?-]+){4}")
 
@@ -40,8 +40,8 @@ def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
     terminal.quieten_libraries()
     with fast_imports():
         from components.sources import training_version
-        from pipeline import vertex_jobs
-        from pipeline.vertex_spec import compile_job
+        from pipeline.vertex import jobs as vertex_jobs
+        from pipeline.vertex.spec import compile_job
 
     flags = options.checked_beam_flags(arguments)
     version = None if arguments.no_cache else training_version(task, data.locations, terminal.note)

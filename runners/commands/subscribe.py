@@ -3,9 +3,9 @@
 import argparse
 
 from modules.errors import InputError
+from runners.console.terminal import Terminal
 from runners.streaming.ends import Ends
 from runners.streaming.names import STANDARD, add_until_idle, check_source
-from runners.terminal import Terminal
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

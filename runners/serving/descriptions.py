@@ -7,7 +7,7 @@ import pyarrow as pa
 from google.protobuf.json_format import MessageToDict
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
-from components import storage
+from components.base import storage
 from components.prediction.instances import SDF_FIELD
 from components.prediction.model import Model
 

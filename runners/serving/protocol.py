@@ -11,8 +11,8 @@ from google.protobuf.message import DecodeError
 from components.prediction.instances import answer_instances, as_json, columns_of, objects_of
 from components.prediction.model import Model
 from components.prediction.parsing import parse_json
-from modules.card import DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE
 from modules.errors import InputError
+from modules.model.card import DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE
 
 MAX_INSTANCES = 100_000
 # Absent fields cost the sender nothing, so the size of the body does not bound this.

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from components.prediction.message import Message
+from runners.console.terminal import Terminal
 from runners.streaming.lines import Handler, printer, read_messages
 from runners.streaming.names import STANDARD
-from runners.terminal import Terminal
 
 if TYPE_CHECKING:
     from runners.streaming.pubsub import PubSub

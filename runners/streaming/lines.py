@@ -61,7 +61,7 @@ def _lines(reader: io.BufferedIOBase) -> Iterator[bytes]:
 
 
 def _records(reader: io.BufferedIOBase) -> Iterator[bytes]:
-    from components.sources.sdf_files import streamed_record_texts
+    from components.sources.sdf.files import streamed_record_texts
 
     return map(record_message, streamed_record_texts(reader, "standard input"))
 

@@ -5,7 +5,7 @@ import threading
 import time
 
 from components.prediction.message import MAX_MESSAGES
-from runners.signals import on_stop_signal
+from runners.console.signals import on_stop_signal
 from runners.streaming.lines import Handler
 from runners.streaming.pubsub import PubSub
 

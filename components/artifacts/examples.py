@@ -1,0 +1,143 @@
+"""The Examples artifact: Parquet shards of list columns, which stock TFX reads too.
+
+Split-train/fit-ID.parquet, Split-train/validation-ID.parquet, Split-eval/eval-ID.parquet
+rejects/ID.jsonl, rows.json
+"""
+
+import collections
+from collections.abc import Iterable
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from pydantic import BaseModel
+
+from components.base import storage
+from components.sources.base import Reject
+from modules.errors import InputError
+from modules.task import Task
+
+Part = Literal["fit", "validation", "eval"]
+SPLITS: dict[str, tuple[Part, ...]] = {"train": ("fit", "validation"), "eval": ("eval",)}
+PARTS: tuple[Part, ...] = ("fit", "validation", "eval")
+ROWS_FILE = "rows.json"
+REJECTS_FOLDER = "rejects"
+_REJECTS_SHOWN = 3
+
+
+class RowCounts(BaseModel, frozen=True):
+    """Where every row went."""
+
+    fit: int = 0
+    validation: int = 0
+    eval: int = 0
+    filtered_by_query: int = 0
+    unlabelled: int = 0
+    rejected: int = 0
+    first_rejects: list[Reject] = []
+
+    @classmethod
+    def total(cls, counts: Iterable["RowCounts"]) -> "RowCounts":
+        sums: collections.Counter[str] = collections.Counter()
+        rejects: list[Reject] = []
+        for count in counts:
+            sums.update(count.model_dump(exclude={"first_rejects"}))
+            rejects += count.first_rejects
+        rejects.sort(key=lambda reject: (reject.file, len(reject.position), reject.position))
+        return cls(**sums, first_rejects=rejects[:_REJECTS_SHOWN])
+
+    @classmethod
+    def of(cls, examples_uri: str) -> "RowCounts":
+        return cls.model_validate_json(storage.read_bytes(storage.join(examples_uri, ROWS_FILE)))
+
+    @property
+    def train(self) -> int:
+        return self.fit + self.validation
+
+    @property
+    def filtered(self) -> int:
+        return self.filtered_by_query + self.unlabelled
+
+    @property
+    def read(self) -> int:
+        return self.train + self.eval + self.filtered + self.rejected
+
+    def summary(self) -> dict[str, int]:
+        names = ("read", "train", "eval", "filtered", "rejected", "validation", "unlabelled")
+        return {name: getattr(self, name) for name in names}
+
+
+def require_usable(examples_uri: str, task: Task) -> None:
+    rows, max_rejected_share = RowCounts.of(examples_uri), task.source.max_rejected_share
+    if rows.rejected > max_rejected_share * rows.read:
+        first = "".join(f"  {r.file}, {r.position}: {r.reason}\n" for r in rows.first_rejects)
+        raise InputError(
+            f"{rows.rejected:,} of {rows.read:,} rows were rejected, over the limit of"
+            f" {max_rejected_share * 100:g}%:\n{first}All are listed in"
+            f" {storage.shown(storage.join(examples_uri, REJECTS_FOLDER))}. Correct them, or raise"
+            " source.max_rejected_share."
+        )
+    if not rows.fit or not rows.eval:
+        remedy = "Add rows, or change [split]" if rows.train + rows.eval else "Check the data"
+        raise InputError(
+            f"The {'evaluation' if rows.fit else 'training'} split is empty. Of {rows.read:,} rows"
+            f" read, {rows.train:,} went to training and {rows.eval:,} to evaluation; the query"
+            f" dropped {rows.filtered_by_query:,} and {rows.unlabelled:,} have no value for the"
+            f" label, '{task.label.column}'. {remedy}."
+        )
+
+
+def shard_path(uri: str, part: Part, name: str) -> str:
+    return storage.join(_split_folder(uri, part), f"{part}-{name}")
+
+
+def shards(uri: str, *parts: Part) -> list[str]:
+    return [
+        storage.join(_split_folder(uri, part), name)
+        for part in parts
+        for name in storage.list_names(_split_folder(uri, part))
+        if name.startswith(f"{part}-")
+    ]
+
+
+def write_shard(path: str, rows: pa.RecordBatch) -> None:
+    lists = pa.Table.from_arrays([as_lists(column) for column in rows], rows.schema.names)
+    buffer = pa.BufferOutputStream()
+    pq.write_table(lists, buffer, write_statistics=False)
+    storage.write_bytes(path, buffer.getvalue().to_pybytes())
+
+
+def read_lists(path: str) -> pa.RecordBatch:
+    """A shard as TFDV and tf.Transform take it: a list of one value, or null, in each cell."""
+    table = pq.ParquetFile(pa.BufferReader(storage.read_bytes(path))).read()
+    return table.combine_chunks().to_batches()[0]
+
+
+def read_rows(path: str) -> pa.RecordBatch:
+    """A shard as canonical rows."""
+    lists = read_lists(path)
+    return pa.RecordBatch.from_arrays([_as_values(column) for column in lists], lists.schema.names)
+
+
+def list_type(value_type: pa.DataType) -> pa.DataType:
+    return pa.large_list(pa.large_binary() if pa.types.is_string(value_type) else value_type)
+
+
+def _split_folder(uri: str, part: Part) -> str:
+    return storage.join(uri, "Split-eval" if part == "eval" else "Split-train")
+
+
+def as_lists(column: pa.Array) -> pa.Array:
+    present = column.is_valid().to_numpy(zero_copy_only=False)
+    offsets = pa.array(np.append(0, np.cumsum(present)), mask=np.append(~present, False))
+    values = column.drop_null().cast(list_type(column.type).value_type)
+    return pa.LargeListArray.from_arrays(offsets, values)
+
+
+def _as_values(column: pa.Array) -> pa.Array:
+    values = column.flatten()
+    if column.null_count:
+        present = column.is_valid().to_numpy(zero_copy_only=False)
+        values = values.take(pa.array(np.cumsum(present) - 1, mask=~present))
+    return values if pa.types.is_floating(values.type) else values.cast(pa.string())

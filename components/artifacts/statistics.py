@@ -1,0 +1,62 @@
+"""Reading TFDV's statistics."""
+
+from typing import TypeAlias
+
+from tensorflow_metadata.proto.v0 import statistics_pb2
+
+from components.base import storage
+from modules.errors import InputError
+from modules.model.target import Target
+from modules.task.label import MAX_CLASSES, Label
+
+StatisticsList: TypeAlias = statistics_pb2.DatasetFeatureStatisticsList
+FeatureStatistics: TypeAlias = statistics_pb2.FeatureNameStatistics
+
+
+def path(uri: str, split: str) -> str:
+    return storage.join(uri, f"Split-{split}", "FeatureStats.pb")
+
+
+def read(file: str) -> StatisticsList:
+    return StatisticsList.FromString(storage.read_bytes(file))
+
+
+def by_column(statistics: StatisticsList) -> dict[str, FeatureStatistics]:
+    return {feature.path.step[0]: feature for feature in statistics.datasets[0].features}
+
+
+def is_number(feature: FeatureStatistics) -> bool:
+    return bool(feature.type == FeatureStatistics.FLOAT)
+
+
+def present(feature: FeatureStatistics) -> int:
+    return int(_common(feature).num_non_missing)
+
+
+def rows(feature: FeatureStatistics) -> int:
+    return present(feature) + int(_common(feature).num_missing)
+
+
+def present_share(feature: FeatureStatistics) -> float:
+    return present(feature) / max(1, rows(feature))
+
+
+def value_counts(feature: FeatureStatistics) -> dict[str, float]:
+    """The thousand commonest strings, commonest first."""
+    buckets = feature.string_stats.rank_histogram.buckets
+    return {bucket.label: bucket.sample_count for bucket in buckets}
+
+
+def target(label: Label, seen: FeatureStatistics) -> Target:
+    if label.type == "number":
+        return Target(mean=seen.num_stats.mean, deviation=seen.num_stats.std_dev or 1.0)
+    if seen.string_stats.unique > MAX_CLASSES:
+        raise InputError(
+            f"The label '{label.column}' has about {seen.string_stats.unique:,} classes, over"
+            f' the limit of {MAX_CLASSES:,}. If it is a quantity, set label.type = "number".'
+        )
+    return Target.of_classes(label, value_counts(seen))
+
+
+def _common(feature: FeatureStatistics) -> statistics_pb2.CommonStatistics:
+    return (feature.num_stats if is_number(feature) else feature.string_stats).common_stats

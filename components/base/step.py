@@ -1,0 +1,134 @@
+"""What all our components share: stock channels, and a cache key that tells the truth.
+
+TFX keys its cache on a step's inputs and parameters. Each step therefore carries, as parameters,
+the sections of the task that it reads and a fingerprint of the code that it runs.
+"""
+
+import functools
+import hashlib
+import importlib.metadata
+import inspect
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tfx.dsl.components.base.base_beam_executor import BaseBeamExecutor
+from tfx.dsl.components.base.base_component import BaseComponent
+from tfx.dsl.components.base.base_executor import BaseExecutor
+from tfx.types import Artifact, Channel, ComponentSpec
+from tfx.types.component_spec import ChannelParameter, ExecutionParameter
+
+from components.base import storage
+from modules.task import Task
+from modules.task.code import own_sources
+
+LISTING_PROPERTY = "listing"
+_LIBRARIES = ("tfx", "tensorflow", "keras", "apache-beam", "pyarrow", "duckdb", "sqlglot", "rdkit")
+
+
+@dataclass(frozen=True)
+class Call:
+    """One execution of a step."""
+
+    task: Task
+    inputs: Mapping[str, Artifact]
+    outputs: Mapping[str, Artifact]
+    parameters: Mapping[str, Any]
+    beam_flags: Sequence[str]
+    temp_dir: str
+    # Known to the local runner only.
+    run_id: str | None
+
+
+class StepExecutor(BaseBeamExecutor):
+    def __init__(self, context: Any = None) -> None:
+        # The stock constructor builds a source package of TFX whenever Beam has a flag.
+        BaseExecutor.__init__(self, context)
+        self._beam_flags = list(getattr(context, "beam_pipeline_args", None) or [])
+
+    def Do(
+        self,
+        input_dict: dict[str, list[Artifact]],
+        output_dict: dict[str, list[Artifact]],
+        exec_properties: dict[str, Any],
+    ) -> None:
+        call = Call(
+            task=Task.from_sections(exec_properties["settings"]),
+            inputs={name: found[0] for name, found in input_dict.items() if found},
+            outputs={name: found[0] for name, found in output_dict.items()},
+            parameters=exec_properties,
+            beam_flags=self._beam_flags,
+            temp_dir=self._get_tmp_dir(),
+            run_id=self._context.pipeline_run_id,
+        )
+        self.run(call)
+        for artifact in call.outputs.values():
+            artifact.set_string_custom_property(LISTING_PROPERTY, listing(artifact.uri))
+
+    def run(self, call: Call) -> None:
+        raise NotImplementedError
+
+
+class Step(BaseComponent):
+    """Goes before a stock component among a class's bases, and replaces its constructor."""
+
+    SECTIONS: tuple[str, ...] = ()
+
+    def __init__(self, task: Task, **inputs_and_parameters: Any) -> None:
+        outputs = {name: Channel(type=slot.type) for name, slot in self.SPEC_CLASS.OUTPUTS.items()}
+        spec = self.SPEC_CLASS(
+            settings=task.only(*self.SECTIONS),
+            code=code_fingerprint(type(self)),
+            **inputs_and_parameters,
+            **outputs,
+        )
+        BaseComponent.__init__(self, spec)
+
+
+def step_spec(
+    stock: type[ComponentSpec] | None = None,
+    *,
+    inputs: Mapping[str, type[Artifact]] = {},
+    outputs: Mapping[str, type[Artifact]] = {},
+    parameters: Sequence[str] = (),
+) -> type[ComponentSpec]:
+    """The stock spec's channels, less its optional outputs, plus our own."""
+
+    def slots(kinds: Mapping[str, type[Artifact]]) -> dict[str, ChannelParameter]:
+        return {name: ChannelParameter(type=kind) for name, kind in kinds.items()}
+
+    stock_outputs = stock.OUTPUTS if stock else {}
+    members = {
+        "PARAMETERS": {
+            name: ExecutionParameter(type=str) for name in ("settings", "code", *parameters)
+        },
+        "INPUTS": {**(stock.INPUTS if stock else {}), **slots(inputs)},
+        "OUTPUTS": {
+            **{name: slot for name, slot in stock_outputs.items() if not slot.optional},
+            **slots(outputs),
+        },
+    }
+    return type("StepSpec", (stock or ComponentSpec,), members)
+
+
+def fingerprint(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def code_fingerprint(component: type) -> str:
+    """Covers the component's file, all of ours that it imports, and the libraries' versions."""
+    sources = own_sources(Path(inspect.getfile(component)))
+    return fingerprint([sources, _library_versions()])
+
+
+def listing(uri: str) -> str:
+    """Changes when a file of an artifact goes missing or is cut short."""
+    names = storage.walk_files(uri)
+    return fingerprint({name: storage.size(storage.join(uri, name)) for name in names})
+
+
+@functools.cache
+def _library_versions() -> list[str]:
+    return [importlib.metadata.version(name) for name in _LIBRARIES]

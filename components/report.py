@@ -1,0 +1,52 @@
+"""Report: the page of a run that reached the gate."""
+
+from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
+from tfx.types import standard_artifacts
+from tfx.types.experimental import simple_artifacts
+from tfx.utils import path_utils
+
+from components.base import storage
+from components.base.step import Call, Step, StepExecutor, step_spec
+from components.evaluation.gate import Verdict
+from components.prediction.predictor import Predictor
+from components.reporting import importance, page, plan
+from components.reporting.data_facts import DataFacts
+from components.reporting.model_facts import ModelFacts
+from components.trainer import HISTORY_FILE
+
+
+class Executor(StepExecutor):
+    def run(self, call: Call) -> None:
+        uris = {name: artifact.uri for name, artifact in call.inputs.items()}
+        predictor = Predictor(path_utils.serving_model_dir(uris["model"]))
+        pushed = call.inputs["pushed_model"]
+        version = pushed.get_string_custom_property("pushed_version")
+        model = ModelFacts(
+            predictor=predictor,
+            verdict=Verdict.of(uris["evaluation"]),
+            history=storage.read_json(storage.join(uris["model_run"], HISTORY_FILE)),
+            importance=importance.measure(predictor, uris["examples"]),
+            version=int(version) if version else None,
+            registered_model=pushed.get_string_custom_property("registered_model"),
+            min_slice_rows=call.task.gate.min_slice_rows,
+            recipe=call.parameters["recipe"],
+        )
+        steps = plan.from_parameter(call.parameters["plan"])
+        page.write(call.outputs["report"].uri, steps, DataFacts.of(uris["data_report"]), model)
+
+
+class Report(Step):
+    SPEC_CLASS = step_spec(
+        inputs={
+            "examples": standard_artifacts.Examples,
+            "data_report": simple_artifacts.File,
+            "model": standard_artifacts.Model,
+            "model_run": standard_artifacts.ModelRun,
+            "evaluation": standard_artifacts.ModelEvaluation,
+            "pushed_model": standard_artifacts.PushedModel,
+        },
+        outputs={"report": simple_artifacts.File},
+        parameters=("plan", "recipe", "assets"),
+    )
+    EXECUTOR_SPEC = ExecutorClassSpec(Executor)
+    SECTIONS = ("gate",)

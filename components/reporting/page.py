@@ -1,0 +1,73 @@
+"""Renders the page. Every value passes through the template engine's escaping."""
+
+import base64
+import functools
+import hashlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from components.base import storage
+from components.base.step import fingerprint
+from components.reporting import wording
+from components.reporting.plan import PlannedStep
+
+PAGE_FILE = "report.html"
+_FOLDER = Path(__file__).parent
+_SCRIPTS = ("vendor/chart.umd.min.js", "templates/report.js")
+# Around the one section that belongs to a run and not to the artifact. No value can forge it,
+# since values have their `<` escaped.
+_STEPS_MARK = "<!--steps-->"
+
+
+def write(uri: str, plan: Sequence[PlannedStep], data: object, model: object = None) -> None:
+    """`data` is a DataFacts. `model` is a ModelFacts, unless the data check stopped the run."""
+    script = "\n".join((_FOLDER / name).read_text(encoding="utf-8") for name in _SCRIPTS)
+    page = _render(
+        "page.html",
+        data=data,
+        model=model,
+        plan=plan,
+        steps=Markup(_STEPS_MARK + _render("steps.html", plan=plan, run_id=None) + _STEPS_MARK),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    storage.write_bytes(storage.join(uri, PAGE_FILE), page.encode())
+
+
+def for_run(uri: str, plan: Sequence[PlannedStep], run_id: str, ran: Mapping[str, Any]) -> str:
+    """The artifact's page, with the `seconds` and `cached` of each step that this run reached."""
+    before, _, after = storage.read_bytes(storage.join(uri, PAGE_FILE)).decode().split(_STEPS_MARK)
+    return before + _render("steps.html", plan=plan, run_id=run_id, ran=ran) + after
+
+
+def assets_fingerprint() -> str:
+    """For the cache key, whose code fingerprint covers only Python."""
+    files = sorted([*_FOLDER.glob("templates/*"), *_FOLDER.glob("vendor/*")])
+    return fingerprint([file.read_text(encoding="utf-8") for file in files])
+
+
+def _render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_FOLDER / "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        number=wording.number,
+        quantity=wording.quantity,
+        percent=wording.percent,
+        commas="{:,}".format,
+    )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment

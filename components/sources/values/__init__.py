@@ -1,0 +1,1 @@
+"""From values as people write them to canonical rows."""

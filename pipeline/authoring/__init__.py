@@ -1,0 +1,1 @@
+"""The work on data that comes before a run."""

@@ -1,0 +1,167 @@
+"""One run of the DAG under `LocalDagRunner`, in a work directory."""
+
+import contextlib
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from pathlib import Path
+
+from tfx.dsl.compiler import compiler, constants
+from tfx.orchestration.local.local_dag_runner import LocalDagRunner
+from tfx.orchestration.pipeline import Pipeline
+from tfx.orchestration.portable import runtime_parameter_utils
+
+from components.artifacts import schema, versions
+from components.base.locations import whole_file
+from components.base.step import fingerprint
+from components.reporting import page, plan
+from modules.errors import InputError, RefusalError
+from modules.task import Task
+from pipeline import dag
+from pipeline.local import progress
+from pipeline.local.outcome import Outcome
+from pipeline.store import history, lineage, schema_review
+from pipeline.store.workdir import ARTIFACTS, SERVING, WorkDir
+
+
+@dataclass(frozen=True)
+class Data:
+    location: str
+    eval_location: str
+    version: str
+
+
+def run_locally(
+    task: Task,
+    data: Data,
+    work_dir: WorkDir,
+    run_id: str,
+    beam_flags: Sequence[str],
+    on_change: Callable[[progress.StepRun], None],
+) -> Outcome:
+    schema_file = Path(task.schema_file or "")
+    reviewed = schema_review.read(schema_file)
+    task, data = _movable(task, data, work_dir)
+    with work_dir.entered():
+        lineage.drop_stale_artifacts()
+        recipe = dag.recipe(task, data.version)
+        served_key, pushing_run_id = _served_keys(recipe, run_id)
+        context = dag.RunContext(
+            pipeline_name="tfxpress",
+            # Relative, so that the work directory can be moved.
+            pipeline_root=ARTIFACTS,
+            serving_dir=SERVING,
+            data=data.location,
+            eval_data=data.eval_location,
+            data_version=data.version,
+            reviewed_schema="" if _was_proposed(reviewed, recipe, work_dir) else reviewed,
+            served_key=served_key,
+            run_id=pushing_run_id,
+            beam_args=beam_flags,
+            metadata_config=lineage.connection_config(),
+        )
+        pipeline = dag.build_pipeline(task, context)
+        planned = plan.of_steps(pipeline.components)
+        record = history.RunRecord(
+            id=run_id,
+            started=datetime.now().astimezone(),
+            status="unfinished",
+            data=data.location,
+            eval_data=data.eval_location,
+            data_version=data.version,
+            recipe=recipe,
+            settings=task.model_dump(mode="json", exclude_defaults=True),
+            steps=[history.StepRecord(name=step.name, code=step.code) for step in planned],
+        )
+        history.save(work_dir, record)
+        steps = _launch(pipeline, record, work_dir, on_change)
+        outputs = lineage.latest_outputs()
+        outcome = Outcome.read(steps, outputs)
+        if task.schema_file and not schema_file.exists():
+            proposed = schema.to_text(schema.read_proposed(outputs["schema"].uri))
+            schema_review.write(schema_file, proposed)
+            outcome = replace(outcome, schema_written=str(schema_file))
+            record = record.model_copy(update={"schema_written": fingerprint(proposed)})
+        history.save(work_dir, outcome.recorded(_timed(record, steps)))
+
+        report = history.report_path(work_dir, run_id)
+        page_uri = outputs["report" if outcome.verdict else "data_report"].uri
+        html = page.for_run(page_uri, planned, run_id, {step.name: step for step in steps})
+        with whole_file(report) as partial:
+            partial.write_text(html, encoding="utf-8")
+    return replace(outcome, report=str(report))
+
+
+def _launch(
+    pipeline: Pipeline,
+    record: history.RunRecord,
+    work_dir: WorkDir,
+    on_change: Callable[[progress.StepRun], None],
+) -> list[progress.StepRun]:
+    compiled = compiler.Compiler().compile(pipeline)
+    # LocalDagRunner would name the run after the clock.
+    runtime_parameter_utils.substitute_runtime_parameter(
+        compiled, {constants.PIPELINE_RUN_ID_PARAMETER_NAME: record.id}
+    )
+    with progress.follow(on_change) as steps:
+        try:
+            LocalDagRunner().run_with_ir(compiled)
+        except RefusalError:
+            pass
+        except BaseException as error:
+            where = f" in {steps[-1].name}" if steps else ""
+            what = "interrupted" if isinstance(error, KeyboardInterrupt) else "an error"
+            failed = {"status": "failed", "reasons": [what + where]}
+            # A full disk fails this too, and the first error is the one to show.
+            with contextlib.suppress(Exception):
+                history.save(work_dir, _timed(record, steps).model_copy(update=failed))
+            raise
+    return steps
+
+
+def _timed(record: history.RunRecord, steps: Sequence[progress.StepRun]) -> history.RunRecord:
+    ran = {step.name: {"seconds": step.seconds, "cached": step.cached} for step in steps}
+    timed = [step.model_copy(update=ran.get(step.name)) for step in record.steps]
+    return record.model_copy(update={"steps": timed})
+
+
+def _movable(task: Task, data: Data, work_dir: WorkDir) -> tuple[Task, Data]:
+    """Data inside the work directory, as `fetch` leaves it, stays cached when both are moved."""
+
+    def relative(location: str) -> str:
+        return location.removeprefix(f"{work_dir.root}{os.sep}")
+
+    source = task.source.model_copy(
+        update={
+            key: relative(location)
+            for key in ("data", "eval_data", "sample")
+            if (location := getattr(task.source, key))
+        }
+    )
+    return (
+        task.model_copy(update={"source": source}),
+        Data(relative(data.location), relative(data.eval_location), data.version),
+    )
+
+
+def _was_proposed(reviewed: str, recipe: str, work_dir: WorkDir) -> bool:
+    """Whether this very data wrote the schema, unedited since. Its first check then stands."""
+    written = (recipe, fingerprint(reviewed))
+    return any((run.recipe, run.schema_written) == written for run in history.read(work_dir))
+
+
+def _served_keys(recipe: str, run_id: str) -> tuple[str, str]:
+    """The context's `served_key` and `run_id`.
+
+    Running again what is already served repeats that run's keys, so that every step is cached.
+    """
+    served = versions.served_dir(SERVING)
+    if served is None:
+        return "nothing", run_id
+    # A damaged version is some other model, which --replace-served can still replace.
+    with contextlib.suppress(InputError):
+        provenance = versions.read_provenance(served)
+        if provenance.recipe == recipe and provenance.restored_from is None:
+            return provenance.gated_against, provenance.run_id
+    return fingerprint([served, versions.model_id(served)]), run_id

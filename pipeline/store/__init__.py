@@ -1,0 +1,1 @@
+"""The work directory: history, lineage, versions and clean-up."""

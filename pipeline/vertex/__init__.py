@@ -1,0 +1,1 @@
+"""Runs and endpoints on Vertex AI."""
