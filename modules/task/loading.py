@@ -74,9 +74,12 @@ def anchor(location: str, folder: Path) -> str:
 
 
 def _anchor_paths(settings: dict[str, Any], folder: Path) -> None:
+    source = settings.get("source")
+    joined = source.get("tables") if isinstance(source, dict) else None
     for table, keys in (
         (settings, ("module", "schema_file")),
-        (settings.get("source"), _DATA_KEYS),
+        (source, _DATA_KEYS),
+        (joined, list(joined) if isinstance(joined, dict) else ()),
     ):
         for key in keys:
             if isinstance(table, dict) and isinstance(table.get(key), str):

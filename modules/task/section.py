@@ -6,6 +6,10 @@ from pydantic import BaseModel, ConfigDict
 
 Kind = Literal["number", "category", "boolean", "date", "timestamp", "text"]
 
+# In lower case. The readers and the exported graph both follow these.
+TRUE_WORDS = ("true", "t", "yes", "y", "on", "1")
+FALSE_WORDS = ("false", "f", "no", "n", "off", "0")
+
 
 class Section(BaseModel):
     # Strict, so that `steps = true` is an error and not one step.

@@ -17,6 +17,8 @@ class SourceSection(Section):
     # BigQuery SQL over `table`, which is bound to the data.
     query: str | None = None
     table: str = "data"
+    # Further tables that the query joins, as name = location.
+    tables: dict[str, str] = {}
     # The BigQuery table behind `table` in the cloud, and a condition that only it can answer.
     bigquery_table: str | None = None
     bigquery_filter: str | None = None
