@@ -21,7 +21,7 @@ class Executor(StepExecutor):
         artifact, serving_dir = call.outputs["pushed_model"], call.parameters["serving_dir"]
         artifact.set_int_custom_property("pushed", 0)
         verdict = Verdict.of(call.inputs["evaluation"].uri)
-        if not verdict.blessed:
+        if not getattr(verdict, "to_push", verdict.blessed):
             return
         model_dir = path_utils.serving_model_dir(call.inputs["model"].uri)
         served = versions.served_dir(serving_dir)
@@ -45,6 +45,7 @@ class Pusher(Step, stock.Pusher):
     SPEC_CLASS = step_spec(
         stock.Pusher.SPEC_CLASS,
         inputs={
+            "anomalies": standard_artifacts.ExampleAnomalies,
             "evaluation": standard_artifacts.ModelEvaluation,
             "examples": standard_artifacts.Examples,
             "statistics": standard_artifacts.ExampleStatistics,
@@ -81,4 +82,14 @@ def _records(call: Call, verdict: Verdict) -> dict[str, bytes]:
         versions.STATISTICS_FILE: storage.read_bytes(
             statistics.path(call.inputs["statistics"].uri, "train")
         ),
+        **_records_of(call.inputs["anomalies"].uri),
+        **_records_of(call.inputs["evaluation"].uri),
+    }
+
+
+def _records_of(uri: str) -> dict[str, bytes]:
+    folder = storage.join(uri, versions.RECORDS_FOLDER)
+    return {
+        storage.join("assets.extra", name): storage.read_bytes(storage.join(folder, name))
+        for name in storage.list_names(folder)
     }

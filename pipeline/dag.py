@@ -36,6 +36,8 @@ class RunContext:
     reviewed_schema: str = ""
     # Changes when the served model does, for the cache of the steps that read it.
     served_key: str = ""
+    # The [split] of the run behind the served version as JSON, if the version does not say.
+    earlier_split: str = ""
     # Recorded with a pushed version. It also keeps Pusher from being cached.
     run_id: str = ""
     beam_args: Sequence[str] = ()
@@ -94,13 +96,16 @@ def build_pipeline(task: Task, context: RunContext) -> Pipeline:
     )
     model = trainer.outputs["model"]
 
-    evaluator = Evaluator(task, examples=examples, model=model, **served)
+    earlier = {"earlier_split": context.earlier_split}
+    earlier = earlier if "earlier_split" in Evaluator.SPEC_CLASS.PARAMETERS else {}
+    evaluator = Evaluator(task, examples=examples, model=model, **served, **earlier)
 
     pusher = Pusher(
         task,
         model=model,
         model_blessing=evaluator.outputs["blessing"],
         evaluation=evaluator.outputs["evaluation"],
+        anomalies=validator.outputs["anomalies"],
         examples=examples,
         statistics=statistics,
         run_id=context.run_id,

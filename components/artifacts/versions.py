@@ -15,6 +15,8 @@ from modules.model.card import CARD_FILE, ModelCard
 
 PROVENANCE_FILE = "assets.extra/provenance.json"
 STATISTICS_FILE = "assets.extra/statistics.pb"
+# What a step writes in this folder of its artifact goes into a pushed version's `assets.extra`.
+RECORDS_FOLDER = "records"
 STAGING_PREFIX = ".pushing-"
 _GRAPH_FILE = "saved_model.pb"
 

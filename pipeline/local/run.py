@@ -1,6 +1,7 @@
 """One run of the DAG under `LocalDagRunner`, in a work directory."""
 
 import contextlib
+import json
 import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -57,6 +58,7 @@ def run_locally(
             data_version=data.version,
             reviewed_schema="" if _was_proposed(reviewed, recipe, work_dir) else reviewed,
             served_key=served_key,
+            earlier_split=_earlier_split(work_dir),
             run_id=pushing_run_id,
             beam_args=beam_flags,
             metadata_config=lineage.connection_config(),
@@ -149,6 +151,16 @@ def _was_proposed(reviewed: str, recipe: str, work_dir: WorkDir) -> bool:
     """Whether this very data wrote the schema, unedited since. Its first check then stands."""
     written = (recipe, fingerprint(reviewed))
     return any((run.recipe, run.schema_written) == written for run in history.read(work_dir))
+
+
+def _earlier_split(work_dir: WorkDir) -> str:
+    """Versions of release 0.1.0 do not record how their rows were split, but their runs do."""
+    served = versions.served_dir(SERVING)
+    runs = {run.id: run for run in history.read(work_dir)}
+    with contextlib.suppress(InputError):
+        if served and (run := runs.get(versions.read_provenance(served).run_id)):
+            return json.dumps(run.settings.get("split", {}))
+    return ""
 
 
 def _served_keys(recipe: str, run_id: str) -> tuple[str, str]:
