@@ -28,9 +28,9 @@ from components.base.beam_setup import beam_pipeline
 from components.base.private import tfx_internals
 from components.base.step import Call, Step, StepExecutor, step_spec
 from components.base.threads import in_threads
-from components.sources.base import arrow_type
 from modules.model import hooks
 from modules.task import Task
+from modules.task.section import Kind
 from modules.tensors import missing_value
 
 _TEXT_FOLDER = "text"
@@ -126,10 +126,16 @@ def _read_filled(shard: str, task: Task) -> pa.RecordBatch:
     rows = examples.read_rows(shard)
     return pa.RecordBatch.from_pydict(
         {
-            name: examples.as_lists(rows.column(name).fill_null(missing_value(kind)))
+            name: examples.as_lists(
+                rows.column(name).cast(_graph_type(kind), safe=False).fill_null(missing_value(kind))
+            )
             for name, kind in task.learning_columns.items()
         }
     )
+
+
+def _graph_type(kind: Kind) -> pa.DataType:
+    return pa.float32() if kind == "number" else pa.string()
 
 
 def _raw_schema(task: Task) -> schema_pb2.Schema:
@@ -158,6 +164,6 @@ def _adapter_config(task: Task) -> tensor_adapter.TensorAdapterConfig:
     for representation in representations.values():
         representation.dense_tensor.ClearField("default_value")
     return tensor_adapter.TensorAdapterConfig(
-        pa.schema({name: examples.list_type(arrow_type(kind)) for name, kind in kinds.items()}),
+        pa.schema({name: examples.list_type(_graph_type(kind)) for name, kind in kinds.items()}),
         representations,
     )

@@ -87,7 +87,7 @@ class Predictor:
 
 def _tensor(column: pa.Array) -> tf.Tensor:
     if pa.types.is_floating(column.type):
-        return tf.constant(column.to_numpy(zero_copy_only=False), tf.float32)
+        return tf.constant(column.to_numpy(zero_copy_only=False).astype(np.float32))
     if column.null_count:
         column = column.fill_null("")
     return tf.constant(column.view(pa.binary()).to_numpy(zero_copy_only=False), tf.string)
