@@ -4,7 +4,7 @@ Rows are flat Arrow columns in one canonical form, so that no later step knows t
 
 | Kind           | Arrow type | Value                                           |
 |----------------|------------|-------------------------------------------------|
-| number         | float32    | Finite. NaN and the infinities are null.        |
+| number         | float64    | In float32's range. NaN and infinity are null.  |
 | category, text | string     | As typed, without surrounding spaces.           |
 | boolean        | string     | `true` or `false`                               |
 | date           | string     | `2020-01-31`                                    |
@@ -35,7 +35,7 @@ ROW_NUMBER = "__row_number__"
 
 
 def arrow_type(kind: Kind) -> pa.DataType:
-    return pa.float32() if kind == "number" else pa.string()
+    return pa.float64() if kind == "number" else pa.string()
 
 
 class Reject(NamedTuple):

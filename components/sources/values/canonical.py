@@ -177,6 +177,15 @@ def as_text(column: pa.Array) -> pa.Array:
     return column.cast(pa.string())
 
 
+def as_float64(column: pa.Array) -> pa.Array:
+    """The numbers that a CSV export would show: a 32-bit 0.1 is 0.1, not 0.10000000149."""
+    if pa.types.is_decimal(column.type):
+        column = as_text(column)  # Arrow's own cast is off in the last digit.
+    elif column.type == pa.float32() and total(pc.not_equal(pc.floor(column), column)):
+        column = column.cast(pa.string())
+    return column.cast(pa.float64(), safe=False)
+
+
 def doubt_error(records: Records, name: str, doubt: Doubt) -> InputError:
     cells = pc.utf8_trim_whitespace(as_text(records.columns[name]))
     value = doubt.values[0].as_py()
@@ -278,10 +287,8 @@ def _needed_cast(name: str, found: pa.DataType, kind: Kind) -> str | None:
 
 def _canonical(values: pa.Array, kind: Kind) -> Parsed:
     if kind == "number":
-        if pa.types.is_decimal(values.type):
-            values = as_text(values)  # Arrow's own cast is off in the last digit.
-        numbers = values.cast(pa.float64(), safe=False).cast(pa.float32(), safe=False)
-        return Parsed(numbers, pc.is_inf(numbers))
+        numbers = as_float64(values)
+        return Parsed(numbers, pc.is_inf(numbers.cast(pa.float32(), safe=False)))
     if kind in ("date", "timestamp"):
         # NumPy rounds down before 1970 too, and a zoned Arrow time is stored in UTC.
         moments = values.to_numpy(zero_copy_only=False)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from components.sources.values.engine import one_array, over_values
-from modules.task.section import Kind
+from modules.task.section import FALSE_WORDS, TRUE_WORDS, Kind
 from modules.task.source import SourceSection
 
 # An undeclared column of whole numbers enters a query as INT64, which keeps long ones exact.
@@ -20,8 +20,9 @@ _MISSING = pa.array(
         *(sign + word for sign in ("", "+", "-") for word in ("nan", "inf", "infinity", "∞")),
     ]
 )
-_TRUE = pa.array(["true", "t", "yes", "y", "on", "1", "1.0"])
-_FALSE = pa.array(["false", "f", "no", "n", "off", "0", "0.0"])
+# pandas writes a column of ones and zeros as floats once it has a gap.
+_TRUE = pa.array([*TRUE_WORDS, "1.0"])
+_FALSE = pa.array([*FALSE_WORDS, "0.0"])
 # The first bytes, in UTF-8, of combining accents, Korean vowels and Japanese voicing marks.
 _MARK_STARTS = (b"\xcc", b"\xcd", b"\xe1\x85", b"\xe3\x82\x99", b"\xe3\x82\x9a")
 

@@ -125,7 +125,7 @@ def test_labels_match_the_declared_classes(tmp_path, classes, cells, expected):
 def converted(kind, values):
     source = TableSource(make_task({"x": kind}), "", "prediction")
     chunk = canonical_chunk(source, pa.record_batch([values], ["x"]), chunk_id="0", origin="here")
-    assert chunk.rows.schema.field("x").type == (pa.float32() if kind == "number" else pa.string())
+    assert chunk.rows.schema.field("x").type == (pa.float64() if kind == "number" else pa.string())
     return chunk.rows.column("x").to_pylist() + [reject.position for reject in chunk.rejects]
 
 
@@ -133,7 +133,8 @@ def converted(kind, values):
     ("kind", "values", "expected"),
     [
         ("number", pa.array([0.0, None, float("nan"), -1e39]), [0, None, None, "row 4"]),
-        ("number", pa.array([2**53 + 1]), [2**53]),
+        ("number", pa.array([2**53 + 1, 1_700_000_001]), [2**53, 1_700_000_001]),
+        ("number", pa.array([0.1, 3, None], pa.float32()), [0.1, 3, None]),
         ("number", pa.array([Decimal("1.5"), None], pa.decimal128(38, 9)), [1.5, None]),
         ("number", pa.array([False, True]), [0, 1]),
         ("number", pa.nulls(1), [None]),
