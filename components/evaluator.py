@@ -60,7 +60,12 @@ class Executor(StepExecutor):
 class Evaluator(Step, stock.Evaluator):
     """The baseline is what the serving folder holds, so a lost database cannot open the gate."""
 
-    SPEC_CLASS = step_spec(stock.Evaluator.SPEC_CLASS, parameters=("serving_dir", "served_key"))
+    def __init__(self, task: Task, earlier_split: str = "", **others: object) -> None:
+        super().__init__(task, earlier_split=earlier_split, **others)
+
+    SPEC_CLASS = step_spec(
+        stock.Evaluator.SPEC_CLASS, parameters=("serving_dir", "served_key", "earlier_split")
+    )
     EXECUTOR_SPEC = BeamExecutorSpec(Executor)
     SECTIONS = ("label", "features", "evaluation", "gate")
 

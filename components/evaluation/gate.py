@@ -41,6 +41,10 @@ class Verdict(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     charts: dict[str, list]
     # Why the served model could not be run on this data, which refuses the candidate.
     incomparable: str | None = None
+    # The `served_key` of the serving folder when the candidate was judged.
+    gated_against: str = ""
+    # The candidate is acceptable, yet no better than the served model on that one's own data.
+    keeps_served: bool = False
 
     @classmethod
     def of(cls, evaluation_uri: str) -> "Verdict":
@@ -51,6 +55,10 @@ class Verdict(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     @property
     def blessed(self) -> bool:
         return self.incomparable is None and all(check.passed for check in self.checks)
+
+    @property
+    def to_push(self) -> bool:
+        return self.blessed and not self.keeps_served
 
     @property
     def metrics(self) -> dict[str, float | None]:

@@ -5,7 +5,7 @@ Nothing here imports TensorFlow, so settings are checked in a fraction of a seco
 
 import itertools
 import json
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field, TypeAdapter, model_validator
 
@@ -77,17 +77,10 @@ class Task(Section):
         """Some sections as JSON, which is both a step's settings and part of its cache key."""
         return self.model_dump_json(include=set(sections))
 
-    @classmethod
-    def from_sections(cls, text: str) -> "Task":
-        """The inverse of `only`. Other sections raise, so no step depends on one unnoticed."""
-        given = {
-            name: TypeAdapter(cls.__annotations__[name]).validate_python(value)
-            for name, value in json.loads(text).items()
-        }
-        task = cls.model_construct(**given)
-        for name in set(task.__dict__) - set(given):
-            del task.__dict__[name]
-        return task
+    @staticmethod
+    def from_sections(text: str) -> "PartialTask":
+        """The inverse of `only`."""
+        return PartialTask.of(json.loads(text))
 
     @model_validator(mode="after")
     def _check_roles(self) -> "Task":
@@ -116,3 +109,21 @@ class Task(Section):
                     f"the gate's metric '{metric}' does not apply to a {self.label.type} label"
                 )
         return self
+
+
+class PartialTask(Task):
+    """The sections that a step or a model declares. Reading another is a fault in our code:
+    the step's cache key would not cover it."""
+
+    @classmethod
+    def of(cls, sections: dict[str, Any]) -> "PartialTask":
+        given = {
+            name: TypeAdapter(Task.model_fields[name].annotation).validate_python(value)
+            for name, value in sections.items()
+        }
+        task = cls.model_construct(**given)
+        object.__setattr__(task, "__dict__", given)
+        return task
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(f"'{name}' is not among the sections given: {list(self.__dict__)}")

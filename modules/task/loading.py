@@ -1,9 +1,10 @@
 """From a task's name or file, and `--set` overrides, to a checked `Task`."""
 
+import csv
 import os
 import re
 import typing
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,10 @@ from tomlkit.exceptions import TOMLKitError
 from modules.errors import InputError, suggestion
 from modules.task import Task
 from modules.task.code import PROJECT_ROOT, UserCode
+from modules.task.source import SourceSection
 
 BUILT_IN = ("natality", "molecules", "inspections")
+_OVERRIDES = "command line"
 _DATA_KEYS = ("data", "eval_data", "sample")
 
 
@@ -41,8 +44,11 @@ def default_name(path: Path) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "-", path.stem).strip("-_") or "task"
 
 
-def load_task(name: str, overrides: Sequence[str] = ()) -> Task:
-    """Paths in the file are relative to it; those in overrides, to the current folder."""
+def load_task(name: str, overrides: Mapping[str, Any] | Sequence[str] = ()) -> Task:
+    """`overrides` are values by dotted key, or the texts of `--set`.
+
+    Paths in the file are relative to it; those in overrides, to the current folder.
+    """
     path = task_path(name)
     try:
         settings = tomlkit.parse(path.read_text(encoding="utf-8-sig")).unwrap()
@@ -51,7 +57,8 @@ def load_task(name: str, overrides: Sequence[str] = ()) -> Task:
     settings.setdefault("name", default_name(path))
     settings.setdefault("schema_file", f"{path.stem}.schema.pbtxt")
     _anchor_paths(settings, path.parent)
-    overridden = [_override(settings, text) for text in overrides]
+    values = overrides if isinstance(overrides, Mapping) else parse_settings(overrides)
+    overridden = [_override(settings, *item) for item in values.items()]
     _anchor_paths(settings, Path.cwd())
     if isinstance(settings.get("module"), str):
         module = settings["module"]
@@ -59,11 +66,37 @@ def load_task(name: str, overrides: Sequence[str] = ()) -> Task:
     try:
         return Task.model_validate(settings)
     except ValidationError as error:
-        # A misspelt key also makes the right one missing; the misspelling is the cause.
-        problem = min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
+        problem = _cause(error)
         place = problem["loc"]
         by_flag = place and any(key[: len(place)] == place[: len(key)] for key in overridden)
-        raise InputError(f"{'command line' if by_flag else name}: {_describe(problem)}") from None
+        raise InputError(f"{_OVERRIDES if by_flag else name}: {_describe(problem)}") from None
+
+
+def load_source(overrides: Mapping[str, Any]) -> SourceSection:
+    """The `[source]` section alone, for a file that has no task yet."""
+    settings: dict[str, Any] = {"source": {}}
+    for key, value in overrides.items():
+        if _override(settings, key, value)[0] != "source":
+            raise InputError(f"{_OVERRIDES}: only source.* keys apply to a file, and not {key}.")
+    _anchor_paths(settings, Path.cwd())
+    try:
+        return SourceSection.model_validate(settings.get("source", {}))
+    except ValidationError as error:
+        problem = _cause(error)
+        problem["loc"] = ("source", *problem["loc"])
+        raise InputError(f"{_OVERRIDES}: {_describe(problem)}") from None
+
+
+def parse_settings(texts: Sequence[str]) -> dict[str, Any]:
+    """The KEY=VALUE texts of `--set`, as values by key."""
+    values: dict[str, Any] = {}
+    for text in texts:
+        key, equals, value = (part.strip() for part in text.partition("="))
+        if not equals or not key:
+            raise InputError(f"--set {text}: write KEY=VALUE, such as train.max_steps=500.")
+        values.pop(key, None)  # The later one wins, also over a table set in between.
+        values[key] = _parse_value(value, _annotation(_key_parts(key)))
+    return values
 
 
 def anchor(location: str, folder: Path) -> str:
@@ -86,18 +119,42 @@ def _anchor_paths(settings: dict[str, Any], folder: Path) -> None:
                 table[key] = anchor(table[key], folder)
 
 
-def _override(settings: dict[str, Any], text: str) -> tuple[str, ...]:
-    key, equals, value = text.partition("=")
-    parts = tuple(key.strip().split("."))
-    if not equals or not all(parts):
-        raise InputError(f"--set {text}: write KEY=VALUE, such as train.max_steps=500.")
-    table = settings
+def _key_parts(key: str) -> tuple[str, ...]:
+    """A part that holds a dot goes in double quotes, as in TOML."""
+    parts = tuple(next(csv.reader([key], delimiter="."), ()))
+    if not parts or not all(parts):
+        raise InputError(f"--set {key}: write KEY=VALUE, such as train.max_steps=500.")
+    return parts
+
+
+def _override(settings: dict[str, Any], key: str, value: Any) -> tuple[str, ...]:
+    """None puts a key back to its default."""
+    parts, table = _key_parts(key), settings
     for part in parts[:-1]:
         table = table.setdefault(part, {})
         if not isinstance(table, dict):
-            raise InputError(f"--set {text}: '{part}' is a value and has no keys of its own.")
-    table[parts[-1]] = _parse_value(value.strip(), _annotation(parts))
+            raise InputError(f"--set {key}: '{part}' is a value and has no keys of its own.")
+    if value is None:
+        table.pop(parts[-1], None)
+    else:
+        table[parts[-1]] = _plain(value)
     return parts
+
+
+def _plain(value: Any) -> Any:
+    """As TOML would give it: Python's callers also have paths, tuples and NumPy's numbers."""
+    if isinstance(value, Mapping):
+        return {name: _plain(item) for name, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _cause(error: ValidationError) -> ErrorDetails:
+    """A misspelt key also makes the right one missing; the misspelling is the cause."""
+    return min(error.errors(), key=lambda found: found["type"] != "extra_forbidden")
 
 
 def _parse_value(text: str, annotation: Any) -> Any:

@@ -1,15 +1,15 @@
 """Arguments that several commands share."""
 
 import argparse
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from modules.errors import InputError, suggestion
 from modules.task import Task
-from modules.task.loading import default_name, load_task, task_path
+from modules.task.loading import parse_settings
 from pipeline.store.workdir import DEFAULT_WORK_DIR, WorkDir
+from tfxpress.calling import task_of, work_dir_of
 
 
 def add_task(parser: argparse.ArgumentParser, *, default: str | None = None) -> None:
@@ -45,24 +45,22 @@ def add_beam_flags(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "Beam's own flags, such as --runner and --temp_location, pass through."
 
 
-def task_from(arguments: argparse.Namespace, flags: Mapping[str, Any] | None = None) -> Task:
-    """The task, with `--set` and then those `flags` (values by task key) that were given."""
+def settings_from(
+    arguments: argparse.Namespace, flags: Mapping[str, Any] | None = None
+) -> dict[str, Any]:
+    """The API's `settings`: `--set`, then those `flags` (values by task key) that were given."""
     # As in stock TFX, Beam's --project also says who pays for BigQuery.
     beam = dict(flag.partition("=")[::2] for flag in getattr(arguments, "beam_flags", ()))
-    given = [
-        f"{key}={json.dumps(value, ensure_ascii=False)}"
-        for key, value in {"cloud.project": beam.get("--project"), **(flags or {})}.items()
-        if value is not None
-    ]
-    return load_task(arguments.task, [*arguments.set, *given])
+    given = {"cloud.project": beam.get("--project"), **(flags or {})}
+    return parse_settings(arguments.set) | {k: v for k, v in given.items() if v is not None}
+
+
+def task_from(arguments: argparse.Namespace, flags: Mapping[str, Any] | None = None) -> Task:
+    return task_of(arguments.task, settings_from(arguments, flags))
 
 
 def work_dir_from(arguments: argparse.Namespace, task: Task) -> WorkDir:
-    work_dir, file = WorkDir(arguments.work_dir.absolute() / task.name), task_path(arguments.task)
-    # A name that is not just the file's was chosen, and may be shared on purpose.
-    if task.name == default_name(file):
-        work_dir.require_owner(file)
-    return work_dir
+    return work_dir_of(arguments.task, task, arguments.work_dir)
 
 
 def checked_beam_flags(arguments: argparse.Namespace) -> list[str]:
