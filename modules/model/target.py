@@ -1,4 +1,4 @@
-"""The label as the model sees it. A model that outputs zeros makes the trivial guess."""
+"""The label as the model sees it. A model that outputs zeros makes the baseline prediction."""
 
 import math
 from collections.abc import Mapping
@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pydantic import BaseModel
 
 from modules.errors import InputError, suggestion
-from modules.task.label import Label
+from modules.task.label import Label, Loss
 
 
 class Target(BaseModel, frozen=True):
@@ -15,6 +15,15 @@ class Target(BaseModel, frozen=True):
     # Empty for a number. Of two classes, the second is the positive one.
     classes: list[str] = []
     shares: list[float] = []
+    # The probability above which the positive class is predicted.
+    threshold: float = 0.5
+    loss: Loss = "squared"
+    quantile: float | None = None
+    # The constant with the least absolute or quantile loss. The mean is that for the others.
+    best_constant: float | None = None
+    never_negative: bool = False
+    # Where a prediction's bounds lie, in multiples of the noise that the model expects there.
+    interval: tuple[float, float] | None = None
 
     @classmethod
     def of_classes(cls, label: Label, counts: Mapping[str, float]) -> "Target":
@@ -32,6 +41,11 @@ class Target(BaseModel, frozen=True):
         classes.sort(key=lambda name: name == label.positive)
         total = sum(counts.values())
         return cls(classes=classes, shares=[counts[name] / total for name in classes])
+
+    @property
+    def baseline(self) -> float:
+        """The number that a model predicts before it has learned anything."""
+        return self.mean if self.best_constant is None else self.best_constant
 
     @property
     def binary(self) -> bool:
