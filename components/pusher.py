@@ -9,6 +9,7 @@ from tfx.types import standard_artifacts
 from tfx.utils import path_utils
 
 from components.artifacts import statistics, versions
+from components.artifacts.publishing import publish
 from components.base import storage
 from components.base.step import Call, Step, StepExecutor, step_spec
 from components.evaluation.gate import Verdict
@@ -21,15 +22,14 @@ class Executor(StepExecutor):
         artifact, serving_dir = call.outputs["pushed_model"], call.parameters["serving_dir"]
         artifact.set_int_custom_property("pushed", 0)
         verdict = Verdict.of(call.inputs["evaluation"].uri)
-        if not getattr(verdict, "to_push", verdict.blessed):
+        if not verdict.to_push:
             return
         model_dir = path_utils.serving_model_dir(call.inputs["model"].uri)
-        served = versions.served_dir(serving_dir)
-        if served and versions.model_id(served) == versions.model_id(model_dir):
-            version = versions.list_versions(serving_dir)[-1]
-        else:
+        version = _served_as(model_dir, serving_dir)
+        if version is None:
             _require_answers(model_dir)
-            version = versions.publish(model_dir, serving_dir, _records(call, verdict))
+            records = _records(call, verdict)
+            version = publish(model_dir, serving_dir, records, verdict.gated_against or None)
             artifact.set_int_custom_property("pushed", 1)
         destination = versions.version_dir(serving_dir, version)
         artifact.set_string_custom_property("pushed_version", str(version))
@@ -56,6 +56,17 @@ class Pusher(Step, stock.Pusher):
     SECTIONS = ("name", "cloud")
 
 
+def _served_as(model_dir: str, serving_dir: str) -> int | None:
+    """The served version's number, if it is this very model and whole."""
+    version = versions.served_version(serving_dir)
+    if version is None:
+        return None
+    folder = versions.version_dir(serving_dir, version)
+    if versions.model_id(folder) != versions.model_id(model_dir):
+        return None
+    return version if versions.is_whole(folder) else None
+
+
 def _require_answers(model_dir: str) -> None:
     predictor = Predictor(model_dir)
     if not np.isfinite(predictor.scores(predictor.example_rows())).all():
@@ -76,6 +87,7 @@ def _records(call: Call, verdict: Verdict) -> dict[str, bytes]:
         recipe=call.parameters["recipe"],
         gated_against=call.parameters["served_key"],
         metrics=verdict.metrics,
+        has_checksums=True,
     )
     return {
         versions.PROVENANCE_FILE: provenance.model_dump_json(indent=1).encode(),

@@ -96,9 +96,9 @@ def build_pipeline(task: Task, context: RunContext) -> Pipeline:
     )
     model = trainer.outputs["model"]
 
-    earlier = {"earlier_split": context.earlier_split}
-    earlier = earlier if "earlier_split" in Evaluator.SPEC_CLASS.PARAMETERS else {}
-    evaluator = Evaluator(task, examples=examples, model=model, **served, **earlier)
+    evaluator = Evaluator(
+        task, examples=examples, model=model, earlier_split=context.earlier_split, **served
+    )
 
     pusher = Pusher(
         task,

@@ -36,10 +36,10 @@ def bigquery_read_client() -> Any:
     return grpc_client(BigQueryReadClient, BIGQUERY_STORAGE_EMULATOR)
 
 
-def storage_client(cloud: Cloud) -> Any:
+def storage_client() -> Any:
     from google.cloud import storage
 
-    return storage.Client(cloud.required("project"), _credentials(STORAGE_EMULATOR)[0])
+    return storage.Client(None, _credentials(STORAGE_EMULATOR)[0])  # Objects need no project.
 
 
 def vertex_client(service: str, cloud: Cloud) -> Any:

@@ -155,7 +155,8 @@ def _was_proposed(reviewed: str, recipe: str, work_dir: WorkDir) -> bool:
 
 def _earlier_split(work_dir: WorkDir) -> str:
     """Versions of release 0.1.0 do not record how their rows were split, but their runs do."""
-    served = versions.served_dir(SERVING)
+    version = versions.served_version(SERVING)
+    served = version and versions.version_dir(SERVING, version)
     runs = {run.id: run for run in history.read(work_dir)}
     with contextlib.suppress(InputError):
         if served and (run := runs.get(versions.read_provenance(served).run_id)):
@@ -168,9 +169,10 @@ def _served_keys(recipe: str, run_id: str) -> tuple[str, str]:
 
     Running again what is already served repeats that run's keys, so that every step is cached.
     """
-    served = versions.served_dir(SERVING)
-    if served is None:
+    version = versions.served_version(SERVING)
+    if version is None:
         return "nothing", run_id
+    served = versions.version_dir(SERVING, version)
     # A damaged version is some other model, which --replace-served can still replace.
     with contextlib.suppress(InputError):
         provenance = versions.read_provenance(served)

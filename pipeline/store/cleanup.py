@@ -4,7 +4,7 @@ import contextlib
 import shutil
 from pathlib import Path
 
-from components.artifacts import versions
+from components.artifacts import publishing, versions
 from modules.errors import InputError
 from pipeline.store import history
 from pipeline.store.workdir import ARTIFACTS, WorkDir
@@ -27,7 +27,7 @@ def unneeded(work_dir: WorkDir, keep: int) -> dict[str, list[Path]]:
             for path in sorted(work_dir.log("*").parent.glob("*.log"))
             if path.stem not in kept and path.stat().st_mtime < since
         ],
-        "unfinished pushes": sorted(root.glob(f"{versions.STAGING_PREFIX}*")),
+        "unfinished pushes": sorted(root.glob(f"{publishing.STAGING_PREFIX}*")),
     }
 
 

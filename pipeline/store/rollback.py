@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from components.artifacts import versions
+from components.artifacts.publishing import publish
 from components.artifacts.served_data import served_statistics
-from components.base.locations import is_remote
 from components.prediction.predictor import Predictor
 from modules.errors import InputError
 
@@ -20,11 +20,19 @@ class Rollback:
 def roll_back(serving_dir: str, to: int | None, on_skip: Callable[[str], None]) -> Rollback:
     """Without `to`, restores the version served before this one, or the last that still works."""
     complete = versions.list_versions(serving_dir)
-    if not complete:
-        raise InputError(
-            f"{serving_dir} holds no version. Check the folder, or run the task first."
+    current = versions.require_listed(max(complete, default=0), complete, serving_dir)
+    served_key = versions.key_of(serving_dir, current)
+
+    def restore(version: int, provenance: versions.Provenance) -> Rollback:
+        record = provenance.model_copy(update={"restored_from": version, "has_checksums": True})
+        published = publish(
+            versions.version_dir(serving_dir, version),
+            serving_dir,
+            {versions.PROVENANCE_FILE: record.model_dump_json(indent=1).encode()},
+            over=served_key,
         )
-    current = _current(serving_dir, complete)
+        return Rollback(replaced=current, restored=version, published=published)
+
     if to is None:
         for version in _served_before(serving_dir, current, complete):
             try:
@@ -32,26 +40,14 @@ def roll_back(serving_dir: str, to: int | None, on_skip: Callable[[str], None]) 
             except InputError:
                 on_skip(f"Version {version} is damaged too, and is passed over.")
             else:
-                return _restore(serving_dir, current, version, provenance)
+                return restore(version, provenance)
         raise InputError(
             f"No working version was served before version {current}. `tfxpress runs TASK` lists"
             " all versions, and --to N restores any."
         )
     if to == current:
         raise InputError(f"Version {to} is the one being served. Name an earlier one.")
-    if to not in complete:
-        raise InputError(
-            f"{serving_dir} has no version {to}. The latest are"
-            f" {', '.join(map(str, complete[-10:]))}."
-        )
-    return _restore(serving_dir, current, to, _proven(serving_dir, to))
-
-
-def _current(serving_dir: str, complete: list[int]) -> int:
-    """A local push is atomic, so a higher folder without a graph was served and then damaged."""
-    if is_remote(serving_dir):
-        return complete[-1]
-    return versions.folder_numbers(serving_dir)[-1]
+    return restore(to, _proven(serving_dir, versions.require_listed(to, complete, serving_dir)))
 
 
 def _served_before(serving_dir: str, version: int, complete: list[int]) -> Iterator[int]:
@@ -77,18 +73,7 @@ def _restored_from(serving_dir: str, version: int) -> int | None:
 def _proven(serving_dir: str, version: int) -> versions.Provenance:
     """Raises unless the version predicts, and holds what later runs are checked against."""
     folder = versions.version_dir(serving_dir, version)
+    versions.require_whole(folder)
     Predictor(folder)
     served_statistics(folder)
     return versions.read_provenance(folder)
-
-
-def _restore(
-    serving_dir: str, current: int, version: int, provenance: versions.Provenance
-) -> Rollback:
-    record = provenance.model_copy(update={"restored_from": version}).model_dump_json(indent=1)
-    published = versions.publish(
-        versions.version_dir(serving_dir, version),
-        serving_dir,
-        {versions.PROVENANCE_FILE: record.encode()},
-    )
-    return Rollback(replaced=current, restored=version, published=published)

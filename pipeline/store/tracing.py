@@ -36,26 +36,27 @@ def versions_in(work_dir: WorkDir) -> list[Version]:
     for number in numbers:
         provenance = None
         with contextlib.suppress(InputError):
-            provenance = versions.read_provenance(versions.version_dir(serving_dir, number))
+            versions.require_whole(folder := versions.version_dir(serving_dir, number))
+            provenance = versions.read_provenance(folder)
         found.append(Version(version=number, served=number == numbers[-1], provenance=provenance))
     return found
 
 
 def trace(work_dir: WorkDir, wanted: str | None, runs: Sequence[history.RunRecord]) -> Trace:
     """Of the served version, unless another is wanted."""
-    names = [str(number) for number in versions.list_versions(str(work_dir.serving))]
-    if not names:
-        raise InputError(f"{work_dir.serving} holds no version. Run the task first.")
-    if wanted is not None and wanted not in names:
-        raise InputError(f"There is no version {wanted}. The latest are {', '.join(names[-10:])}.")
-    folder = work_dir.serving / (wanted or names[-1])
+    listed = versions.list_versions(str(work_dir.serving))
+    number = versions.require_listed(
+        wanted or max(listed, default=0), listed, str(work_dir.serving)
+    )
+    folder = work_dir.serving / str(number)
+    versions.require_whole(str(folder))
     card, provenance = versions.read_card(str(folder)), versions.read_provenance(str(folder))
     run = next((run for run in runs if run.id == provenance.run_id), None)
     uris = history.artifact_uris(work_dir, run.id) if run else []
     report = history.report_path(work_dir, provenance.run_id)
     return Trace(
-        version=int(folder.name),
-        served=folder.name == names[-1],
+        version=number,
+        served=number == listed[-1],
         provenance=provenance,
         model_id=card.model_id,
         settings=run.settings if run else json.loads(card.settings),

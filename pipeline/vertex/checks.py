@@ -28,7 +28,7 @@ def _bucket(task: Task) -> str:
     root = task.cloud.required("pipeline_root")
     bucket, _, folder = root.removeprefix("gs://").partition("/")
     with explained(STORAGE):
-        objects = storage_client(task.cloud).list_blobs(
+        objects = storage_client().list_blobs(
             bucket, prefix=folder, max_results=1, timeout=REQUEST_SECONDS, retry=None
         )
         list(objects)
