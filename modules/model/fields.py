@@ -38,6 +38,11 @@ def numbers(outputs: tf.Tensor, target: Target) -> tf.Tensor:
     return values * target.deviation + target.baseline
 
 
+def needs_float64(target: Target) -> bool:
+    size = abs(target.mean)
+    return size > _FLOAT32_DEVIATIONS * target.deviation or size + target.deviation > 1e30
+
+
 def _number_fields(outputs: tf.Tensor, target: Target, name: str) -> Tensors:
     fields = {name: numbers(outputs, target)}
     if target.interval:
@@ -47,7 +52,6 @@ def _number_fields(outputs: tf.Tensor, target: Target, name: str) -> Tensors:
             fields[bound] = fields[name] + noise * multiple
     if target.never_negative:
         fields = {field: tf.nn.relu(values) for field, values in fields.items()}
-    size = abs(target.mean)
-    if size > _FLOAT32_DEVIATIONS * target.deviation or size + target.deviation > 1e30:
+    if needs_float64(target):
         return fields
     return {field: tf.cast(values, tf.float32) for field, values in fields.items()}
