@@ -4,7 +4,6 @@ import functools
 import json
 import math
 import posixpath
-import zlib
 
 import apache_beam as beam
 import numpy as np
@@ -100,7 +99,7 @@ class _TransformShard(beam.DoFn):
         split, name = posixpath.splitext(shard)[0].split("/")[-2:]
         lists = _read_filled(shard, self._task)
         # Shuffled here, so that the Trainer mixes sorted data well with a small buffer.
-        order = np.random.default_rng(zlib.crc32(name.encode())).permutation(lists.num_rows)
+        order = examples.shuffled_order(shard, lists.num_rows)
         pieces = np.array_split(order, min(_PIECES, math.ceil(len(order) / _LEAST_PIECE_ROWS)))
         folder = storage.join(self._output_uri, split)
         tf.io.gfile.makedirs(folder)

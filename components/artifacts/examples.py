@@ -5,7 +5,11 @@ rejects/ID.jsonl, rows.json
 """
 
 import collections
-from collections.abc import Iterable
+import json
+import math
+import posixpath
+import zlib
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -24,6 +28,8 @@ PARTS: tuple[Part, ...] = ("fit", "validation", "eval")
 ROWS_FILE = "rows.json"
 REJECTS_FOLDER = "rejects"
 _REJECTS_SHOWN = 3
+# In a shard's metadata: the columns that are lists as canonical rows too.
+_LIST_COLUMNS = b"list_columns"
 
 
 class RowCounts(BaseModel, frozen=True):
@@ -103,24 +109,54 @@ def shards(uri: str, *parts: Part) -> list[str]:
 
 def write_shard(path: str, rows: pa.RecordBatch) -> None:
     lists = pa.Table.from_arrays([as_lists(column) for column in rows], rows.schema.names)
+    if listed := [field.name for field in rows.schema if pa.types.is_list(field.type)]:
+        lists = lists.replace_schema_metadata({_LIST_COLUMNS: json.dumps(listed)})
     buffer = pa.BufferOutputStream()
     pq.write_table(lists, buffer, write_statistics=False)
     storage.write_bytes(path, buffer.getvalue().to_pybytes())
 
 
-def read_lists(path: str) -> pa.RecordBatch:
-    """A shard as TFDV and tf.Transform take it: a list of one value, or null, in each cell."""
-    table = pq.ParquetFile(pa.BufferReader(storage.read_bytes(path))).read()
+def read_lists(path: str, columns: Sequence[str] | None = None) -> pa.RecordBatch:
+    """A shard as TFDV and tf.Transform take it: a list of values, or null, in each cell."""
+    file = pq.ParquetFile(pa.BufferReader(storage.read_bytes(path)))
+    # Parquet takes `a` to mean `a.b` too.
+    table = file.read(columns).select(columns) if columns else file.read()
     return table.combine_chunks().to_batches()[0]
 
 
-def read_rows(path: str) -> pa.RecordBatch:
+def read_rows(path: str, columns: Sequence[str] | None = None) -> pa.RecordBatch:
     """A shard as canonical rows."""
-    lists = read_lists(path)
-    return pa.RecordBatch.from_arrays([_as_values(column) for column in lists], lists.schema.names)
+    lists = read_lists(path, columns)
+    listed = json.loads((lists.schema.metadata or {}).get(_LIST_COLUMNS, "[]"))
+    values = [
+        _as_canonical_lists(column) if name in listed else _as_values(column)
+        for name, column in zip(lists.schema.names, lists.columns, strict=True)
+    ]
+    return pa.RecordBatch.from_arrays(values, lists.schema.names)
+
+
+def shuffled_order(shard: str, rows: int) -> np.ndarray:
+    """Which raw row each row of a transformed shard is. `shard` is the path of either."""
+    name = posixpath.splitext(posixpath.basename(shard))[0]
+    return np.random.default_rng(zlib.crc32(name.encode())).permutation(rows)
+
+
+def pieces(rows: pa.RecordBatch, most_rows: int, most_bytes: int) -> list[pa.RecordBatch]:
+    """Consecutive slices. The limit of bytes is for text and lists, which have no fixed size."""
+    count = math.ceil(len(rows) / most_rows)
+    if count == 1 and len(rows) > 1 and rows.get_total_buffer_size() > most_bytes:
+        varying = sum(column.nbytes for column in rows if not pa.types.is_primitive(column.type))
+        count = math.ceil(varying / most_bytes)
+    if count <= 1:
+        return [rows]
+    size = math.ceil(len(rows) / count)
+    slices = (rows.slice(start, size) for start in range(0, len(rows), size))
+    return [piece for part in slices for piece in pieces(part, most_rows, most_bytes)]
 
 
 def list_type(value_type: pa.DataType) -> pa.DataType:
+    if pa.types.is_list(value_type):
+        return list_type(value_type.value_type)
     return pa.large_list(pa.large_binary() if pa.types.is_string(value_type) else value_type)
 
 
@@ -129,6 +165,8 @@ def _split_folder(uri: str, part: Part) -> str:
 
 
 def as_lists(column: pa.Array) -> pa.Array:
+    if pa.types.is_list(column.type):
+        return column.cast(list_type(column.type))
     present = column.is_valid().to_numpy(zero_copy_only=False)
     offsets = pa.array(np.append(0, np.cumsum(present)), mask=np.append(~present, False))
     values = column.drop_null().cast(list_type(column.type).value_type)
@@ -141,3 +179,8 @@ def _as_values(column: pa.Array) -> pa.Array:
         present = column.is_valid().to_numpy(zero_copy_only=False)
         values = values.take(pa.array(np.cumsum(present) - 1, mask=~present))
     return values if pa.types.is_floating(values.type) else values.cast(pa.string())
+
+
+def _as_canonical_lists(column: pa.Array) -> pa.Array:
+    numbers = pa.types.is_floating(column.type.value_type)
+    return column.cast(pa.list_(pa.float64() if numbers else pa.string()))

@@ -5,7 +5,7 @@ import pyarrow as pa
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-from components.artifacts.versions import read_card
+from components.artifacts.versions import read_card, require_whole
 from components.base import storage
 from components.base.threads import in_threads
 from components.sources.base import arrow_type
@@ -21,6 +21,7 @@ class Predictor:
     """Takes canonical rows, as `components.sources.base` describes them. Thread-safe."""
 
     def __init__(self, model_dir: str) -> None:
+        require_whole(model_dir)
         self.card = read_card(model_dir)
         self.task = self.card.task
         try:

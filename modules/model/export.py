@@ -5,7 +5,7 @@ import tensorflow as tf
 import tensorflow_transform as tft
 
 from modules.model.card import DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, ModelCard
-from modules.task import PROBABILITIES, PROBABILITY
+from modules.model.fields import prediction_fields
 from modules.tensors import Tensors, dtype_of, missing_value, raw_feature_spec
 
 
@@ -24,8 +24,9 @@ def export(
         features[label.column] = tf.fill(tf.shape(raw[key]), missing_value(label.kind))
         transformed = dict(transform_layer(features))
         del transformed[label.column]
-        outputs = _interpret(model(transformed, training=False), card)
-        return {names[key]: tf.identity(raw[key]), **outputs}
+        outputs = model(transformed, training=False)
+        fields = prediction_fields(outputs, card.target, names[label.output])
+        return {names[key]: tf.identity(raw[key]), **fields}
 
     @tf.function(autograph=False, input_signature=[tf.TensorSpec([None], tf.string, "examples")])
     def predict_examples(examples: tf.Tensor) -> Tensors:
@@ -46,20 +47,3 @@ def export(
     }
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(module, folder, signatures, options)
-
-
-def _interpret(outputs: tf.Tensor, card: ModelCard) -> Tensors:
-    target, name = card.target, card.tensor_names[card.task.label.output]
-    if not target.classes:
-        return {name: outputs[:, 0] * target.deviation + target.mean}
-    logits = outputs + target.prior_logits
-    if target.binary:
-        probability = tf.sigmoid(logits[:, 0])
-        chosen = tf.cast(probability > 0.5, tf.int32)
-        return {name: tf.gather(target.classes, chosen), PROBABILITY: probability}
-    probabilities = tf.nn.softmax(logits)
-    return {
-        name: tf.gather(target.classes, tf.argmax(probabilities, axis=1)),
-        PROBABILITY: tf.reduce_max(probabilities, axis=1),
-        PROBABILITIES: probabilities,
-    }

@@ -25,7 +25,7 @@ def preprocess(task: Task, inputs: Tensors) -> Tensors:
     """The transformed features, and the label as it is. The features never see the label."""
     features = {name: inputs[name] for name in task.features.kinds}
     with blaming_module():
-        own = _hook(task, "preprocess_fn")
+        own = hook(task, "preprocess_fn")
         outputs = (
             own(features)
             if own
@@ -38,11 +38,26 @@ def preprocess(task: Task, inputs: Tensors) -> Tensors:
     return {**outputs, task.label.column: tf.identity(inputs[task.label.column])}
 
 
+def has_own_preprocessing(task: Task) -> bool:
+    return bool(hook(task, "preprocess_fn"))
+
+
+def stored_label(task: Task) -> str:
+    """The label's name among the transformed features."""
+    name = task.label.column
+    return f"{name}_label" if name in preprocessing.OUTPUTS else name
+
+
 def build_model(task: Task, blueprint: Blueprint) -> keras.Model:
     with blaming_module():
-        model = (_hook(task, "build_model") or network.build_model)(blueprint)
+        model = (hook(task, "build_model") or network.build_model)(blueprint)
     shape = getattr(model, "output_shape", None) if isinstance(model, keras.Model) else ()
-    if shape not in (None, (None, blueprint.outputs)):
+    # Stock models of two classes often have a unit for each.
+    widths = {
+        blueprint.outputs,
+        *([max(2, blueprint.outputs)] if task.label.type == "class" else []),
+    }
+    if shape not in (None, *((None, width) for width in widths)):
         raise InputError(
             f"build_model must return a keras.Model whose output is [n, {blueprint.outputs}]."
         )
@@ -67,7 +82,7 @@ def blaming_module() -> Iterator[None]:
         ) from error
 
 
-def _hook(task: Task, name: str) -> Callable[..., Any] | None:
+def hook(task: Task, name: str) -> Callable[..., Any] | None:
     if task.module is None:
         return None
     module = task.module.load()

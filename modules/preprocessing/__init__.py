@@ -15,6 +15,8 @@ from modules.tensors import Tensors, fold_boolean, fold_category, per_distinct, 
 
 NUMBERS, RANKS, MISSING = "numbers", "numbers_rank", "numbers_missing"
 CATEGORIES, CROSSES, TERMS, WORDS = "categories", "crosses", "terms", "words"
+SETS, VECTORS = "sets", "vectors"
+OUTPUTS = (NUMBERS, RANKS, MISSING, CATEGORIES, CROSSES, TERMS, WORDS, SETS, VECTORS)
 
 QUANTILES = 32
 SCALED_LIMIT = 6.0
@@ -63,6 +65,16 @@ def preprocess(features: Features, inputs: Tensors, settings: TransformSection) 
     if crosses := [[level(name) for name in cross] for cross in features.crosses if cross]:
         outputs[CROSSES] = _hashed_crosses(crosses)
     return outputs
+
+
+def number_columns(features: Features) -> list[tuple[str, str | None]]:
+    """The feature, and the part of a date, in each of the first columns of NUMBERS."""
+    names = sorted(features.kinds.items())
+    dates = [name for name, kind in names if kind in ("date", "timestamp")]
+    return [
+        *((name, None) for name, kind in names if kind == "number"),
+        *((name, part) for part in DATE_PARTS for name in dates),
+    ]
 
 
 def scale_numbers(matrix: tf.Tensor) -> Tensors:

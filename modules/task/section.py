@@ -4,7 +4,9 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-Kind = Literal["number", "category", "boolean", "date", "timestamp", "text"]
+Kind = Literal["number", "category", "boolean", "date", "timestamp", "text", "categories", "vector"]
+# A set of categories, and a list of numbers of one length.
+LIST_KINDS: tuple[Kind, ...] = ("categories", "vector")
 
 # In lower case. The readers and the exported graph both follow these.
 TRUE_WORDS = ("true", "t", "yes", "y", "on", "1")
