@@ -116,7 +116,7 @@ def write_shard(path: str, rows: pa.RecordBatch) -> None:
     storage.write_bytes(path, buffer.getvalue().to_pybytes())
 
 
-def read_lists(path: str, columns: Sequence[str] | None = None) -> pa.RecordBatch:
+def read_lists(path: str, columns: Sequence[str] = ()) -> pa.RecordBatch:
     """A shard as TFDV and tf.Transform take it: a list of values, or null, in each cell."""
     file = pq.ParquetFile(pa.BufferReader(storage.read_bytes(path)))
     # Parquet takes `a` to mean `a.b` too.
@@ -124,7 +124,7 @@ def read_lists(path: str, columns: Sequence[str] | None = None) -> pa.RecordBatc
     return table.combine_chunks().to_batches()[0]
 
 
-def read_rows(path: str, columns: Sequence[str] | None = None) -> pa.RecordBatch:
+def read_rows(path: str, columns: Sequence[str] = ()) -> pa.RecordBatch:
     """A shard as canonical rows."""
     lists = read_lists(path, columns)
     listed = json.loads((lists.schema.metadata or {}).get(_LIST_COLUMNS, "[]"))
