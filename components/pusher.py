@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 from tfx import components as stock
+from tfx.components.util import model_utils
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import standard_artifacts
 from tfx.utils import path_utils
@@ -16,18 +17,26 @@ from components.evaluation.gate import Verdict
 from components.prediction.predictor import Predictor
 from modules.errors import InputError
 
+# Properties of the PushedModel. The model passed, and the run was told to push nothing.
+NOT_TO_PUSH = "not_to_push"
+# The added steps that withheld their blessing, as a JSON list.
+HELD_BACK_BY = "held_back_by"
+
 
 class Executor(StepExecutor):
     def run(self, call: Call) -> None:
         artifact, serving_dir = call.outputs["pushed_model"], call.parameters["serving_dir"]
         artifact.set_int_custom_property("pushed", 0)
         verdict = Verdict.of(call.inputs["evaluation"].uri)
-        if not verdict.to_push:
+        if not verdict.to_push or not model_utils.is_model_blessed(call.inputs["model_blessing"]):
             return
         model_dir = path_utils.serving_model_dir(call.inputs["model"].uri)
         version = _served_as(model_dir, serving_dir)
         if version is None:
             _require_answers(model_dir)
+            if not json.loads(call.parameters["push"]):
+                artifact.set_int_custom_property(NOT_TO_PUSH, 1)
+                return
             records = _records(call, verdict)
             version = publish(model_dir, serving_dir, records, verdict.gated_against or None)
             artifact.set_int_custom_property("pushed", 1)
@@ -45,12 +54,14 @@ class Pusher(Step, stock.Pusher):
     SPEC_CLASS = step_spec(
         stock.Pusher.SPEC_CLASS,
         inputs={
+            "model": standard_artifacts.Model,
+            "model_blessing": standard_artifacts.ModelBlessing,
             "anomalies": standard_artifacts.ExampleAnomalies,
             "evaluation": standard_artifacts.ModelEvaluation,
             "examples": standard_artifacts.Examples,
             "statistics": standard_artifacts.ExampleStatistics,
         },
-        parameters=("serving_dir", "served_key", "run_id", "recipe", "register_model"),
+        parameters=("serving_dir", "served_key", "run_id", "recipe", "push", "register_model"),
     )
     EXECUTOR_SPEC = ExecutorClassSpec(Executor)
     SECTIONS = ("name", "cloud")

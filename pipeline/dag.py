@@ -38,8 +38,9 @@ class RunContext:
     served_key: str = ""
     # The [split] of the run behind the served version as JSON, if the version does not say.
     earlier_split: str = ""
-    # Recorded with a pushed version. It also keeps Pusher from being cached.
+    # Recorded with a pushed version. The local runner tells each step its own.
     run_id: str = ""
+    push: bool = True
     beam_args: Sequence[str] = ()
     register_model: bool = False
     metadata_config: Any = None
@@ -110,6 +111,7 @@ def build_pipeline(task: Task, context: RunContext) -> Pipeline:
         statistics=statistics,
         run_id=context.run_id,
         recipe=run_recipe,
+        push=json.dumps(context.push),
         register_model=json.dumps(context.register_model),
         **served,
     )

@@ -13,8 +13,8 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from runners.console.failures import explain
 from runners.console.terminal import Terminal
+from tfxpress.failures import explain
 
 COMMANDS = {
     "run": "Train, check and push a model",
@@ -36,12 +36,14 @@ COMMANDS = {
     "deploy": "Put a registered model on a Vertex AI endpoint",
     "doctor": "Check the install and the cloud settings",
 }
+# These may stop once no one reads their output. The others finish, with their own exit status.
+_STREAMING = ("query", "stream", "publish", "subscribe")
 
 
 def run_command(argv: Sequence[str]) -> int:
     """Runs one command line in this process and returns its exit status."""
     arguments = _parse(argv)
-    with Terminal(verbose=arguments.verbose) as terminal:
+    with Terminal(arguments.verbose, streams_output=argv[0] in _STREAMING) as terminal:
         try:
             return int(arguments.main(arguments, terminal) or 0)
         except BrokenPipeError:

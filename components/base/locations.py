@@ -21,6 +21,18 @@ def gfile() -> Any:
 
 
 @contextlib.contextmanager
+def own_temporary_folder() -> Iterator[None]:
+    """Whatever the libraries leave among the temporary files goes with it."""
+    earlier = tempfile.tempdir
+    with tempfile.TemporaryDirectory(prefix="tfxpress-", ignore_cleanup_errors=True) as folder:
+        tempfile.tempdir = folder
+        try:
+            yield
+        finally:
+            tempfile.tempdir = earlier
+
+
+@contextlib.contextmanager
 def whole_file(target: str | Path) -> Iterator[Path]:
     """A path to write to, whose file takes the target's place only once it is complete."""
     parent = None if is_remote(str(target)) else os.path.dirname(os.path.abspath(target))

@@ -20,11 +20,9 @@ from tfx.dsl.components.base.base_executor import BaseExecutor
 from tfx.types import Artifact, Channel, ComponentSpec
 from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 
-from components.base import storage
 from modules.task import Task
 from modules.task.code import own_sources
 
-LISTING_PROPERTY = "listing"
 _LIBRARIES = ("tfx", "tensorflow", "keras", "apache-beam", "pyarrow", "duckdb", "sqlglot", "rdkit")
 
 
@@ -64,8 +62,6 @@ class StepExecutor(BaseBeamExecutor):
             run_id=self._context.pipeline_run_id,
         )
         self.run(call)
-        for artifact in call.outputs.values():
-            artifact.set_string_custom_property(LISTING_PROPERTY, listing(artifact.uri))
 
     def run(self, call: Call) -> None:
         raise NotImplementedError
@@ -91,20 +87,25 @@ def step_spec(
     stock: type[ComponentSpec] | None = None,
     *,
     inputs: Mapping[str, type[Artifact]] = {},
+    optional_inputs: Mapping[str, type[Artifact]] = {},
     outputs: Mapping[str, type[Artifact]] = {},
     parameters: Sequence[str] = (),
 ) -> type[ComponentSpec]:
     """The stock spec's channels, less its optional outputs, plus our own."""
 
-    def slots(kinds: Mapping[str, type[Artifact]]) -> dict[str, ChannelParameter]:
-        return {name: ChannelParameter(type=kind) for name, kind in kinds.items()}
+    def slots(kinds: Mapping[str, type[Artifact]], optional: bool = False) -> dict[str, Any]:
+        return {name: ChannelParameter(kind, optional) for name, kind in kinds.items()}
 
     stock_outputs = stock.OUTPUTS if stock else {}
     members = {
         "PARAMETERS": {
             name: ExecutionParameter(type=str) for name in ("settings", "code", *parameters)
         },
-        "INPUTS": {**(stock.INPUTS if stock else {}), **slots(inputs)},
+        "INPUTS": {
+            **(stock.INPUTS if stock else {}),
+            **slots(inputs),
+            **slots(optional_inputs, True),
+        },
         "OUTPUTS": {
             **{name: slot for name, slot in stock_outputs.items() if not slot.optional},
             **slots(outputs),
@@ -121,12 +122,6 @@ def code_fingerprint(component: type) -> str:
     """Covers the component's file, all of ours that it imports, and the libraries' versions."""
     sources = own_sources(Path(inspect.getfile(component)))
     return fingerprint([sources, _library_versions()])
-
-
-def listing(uri: str) -> str:
-    """Changes when a file of an artifact goes missing or is cut short."""
-    names = storage.walk_files(uri)
-    return fingerprint({name: storage.size(storage.join(uri, name)) for name in names})
 
 
 @functools.cache

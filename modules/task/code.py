@@ -1,38 +1,81 @@
 """Python source as data: it keys the cache, and it travels to workers inside the settings."""
 
 import ast
+import base64
+import contextlib
 import functools
 import importlib.util
 import sys
 import tempfile
+import threading
 import tokenize
+import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
+from typing import NamedTuple
 
 from modules.errors import InputError
+from modules.task import opened_files
 from modules.task.section import Section
 
 PROJECT_ROOT = Path(__file__).parents[2]
-_OWN_PACKAGES = ("components", "modules", "pipeline", "runners", "schemas")
+_OWN_PACKAGES = ("components", "modules", "pipeline", "runners", "schemas", "tfxpress")
 CODE_FOLDER_PREFIX = "tfxpress-code-"
+MODULE_NAME = "task_module"
 
 
 class UserCode(Section):
-    """A task's module and the files beside it that it imports."""
+    """A task's module and the files beside it that it imports or names."""
 
     entry: str
     files: dict[str, str]
+    # Files that are not code, compressed, in base 64.
+    data: dict[str, str] = {}
 
     @classmethod
     def read(cls, path: Path) -> "UserCode":
         if not path.is_file():
             raise InputError(f"{path}: the task's module does not exist. Correct 'module'.")
         files = _sources(path, path.parent, lambda package: package not in _OWN_PACKAGES)
-        return cls(entry=path.name, files=files)
+        data = {
+            name: base64.b64encode(zlib.compress((path.parent / name).read_bytes())).decode()
+            for name in opened_files.named_in(files, path.parent)
+        }
+        return cls(entry=path.name, files=files, data=data)
 
     def load(self) -> ModuleType:
-        return _import(self.entry, tuple(self.files.items()))[0]
+        """Imports a copy, once. One task's code is loaded at a time."""
+        with _loading:
+            if not _loaded or _loaded[0].code != self:
+                unload()
+                with contextlib.ExitStack() as undo:
+                    module = _import(self, undo)
+                    _loaded.append(_Loaded(self, module, undo.pop_all()))
+            return _loaded[0].module
+
+    @contextlib.contextmanager
+    def reading_only_its_own(self, *allowed_folders: Path) -> Iterator[None]:
+        """Refuses to let this code read a file that the cache key does not cover."""
+        ours = [PROJECT_ROOT / package for package in _OWN_PACKAGES]
+        with opened_files.others_refused(CODE_FOLDER_PREFIX, [*ours, *allowed_folders]):
+            yield
+
+
+class _Loaded(NamedTuple):
+    code: UserCode
+    module: ModuleType
+    undo: contextlib.ExitStack
+
+
+_loaded: list[_Loaded] = []
+_loading = threading.RLock()
+
+
+def unload() -> None:
+    """Leaves `sys.path` and `sys.modules` without a trace of any task's code."""
+    while _loaded:
+        _loaded.pop().undo.close()
 
 
 def own_sources(entry: Path) -> dict[str, str]:
@@ -80,24 +123,40 @@ def _imported_names(tree: ast.AST, package: tuple[str, ...]) -> Iterator[list[st
             yield from ([*base, alias.name] for alias in node.names)
 
 
-# The folder is kept with the module because TensorFlow reads source files while tracing.
-@functools.cache
-def _import(
-    entry: str, files: tuple[tuple[str, str], ...]
-) -> tuple[ModuleType, tempfile.TemporaryDirectory[str]]:
-    folder = tempfile.TemporaryDirectory(prefix=CODE_FOLDER_PREFIX)
-    for name, text in files:
-        path = Path(folder.name, name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
-    # Another task, or an earlier edit, may have had helpers of the same names.
-    for name, loaded in list(sys.modules.items()):
-        if CODE_FOLDER_PREFIX in str(getattr(loaded, "__dict__", {}).get("__file__")):
-            del sys.modules[name]
-    sys.path.insert(0, folder.name)
-    spec = importlib.util.spec_from_file_location("task_module", Path(folder.name, entry))
+def _import(code: UserCode, undo: contextlib.ExitStack) -> ModuleType:
+    # The folder is kept with the module because TensorFlow reads source files while tracing.
+    folder = undo.enter_context(
+        tempfile.TemporaryDirectory(prefix=CODE_FOLDER_PREFIX, ignore_cleanup_errors=True)
+    )
+    contents = {name: text.encode() for name, text in code.files.items()}
+    contents |= {name: zlib.decompress(base64.b64decode(text)) for name, text in code.data.items()}
+    for name, content in contents.items():
+        Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+        Path(folder, name).write_bytes(content)
+    packages = {MODULE_NAME, *(Path(name).parts[0].removesuffix(".py") for name in code.files)}
+    # A notebook may have imported an earlier edit of the same files.
+    undo.callback(sys.modules.update, _take_modules(packages))
+    undo.callback(_take_modules, packages)
+    sys.path.insert(0, folder)
+    undo.callback(_leave_path, folder)
+    spec = importlib.util.spec_from_file_location(MODULE_NAME, Path(folder, code.entry))
     if spec is None or spec.loader is None:
-        raise InputError(f"{entry}: the task's module must be a .py file. Correct 'module'.")
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+        raise InputError(f"{code.entry}: the task's module must be a .py file. Correct 'module'.")
+    module = sys.modules[MODULE_NAME] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
-    return module, folder
+    return module
+
+
+def _take_modules(packages: set[str]) -> dict[str, ModuleType]:
+    """Removes them from `sys.modules`, unless they are a library's."""
+    own = packages - sys.stdlib_module_names - {"__main__"}
+    return {
+        name: sys.modules.pop(name)
+        for name, module in list(sys.modules.items())
+        if name.partition(".")[0] in own and "-packages" not in repr(module)
+    }
+
+
+def _leave_path(folder: str) -> None:
+    sys.path[:] = [entry for entry in sys.path if entry != folder]
+    sys.path_importer_cache.pop(folder, None)

@@ -1,11 +1,6 @@
-"""Follows `LocalDagRunner` from step to step."""
+"""How far a run has got."""
 
-import contextlib
-import time
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-
-from components.base.private import tfx_internals
 
 
 @dataclass
@@ -14,27 +9,10 @@ class StepRun:
     seconds: float = 0.0
     cached: bool = True
     finished: bool = False
+    # What the step's name does not tell, such as that no BigQuery was involved.
+    remark: str = ""
 
-
-@contextlib.contextmanager
-def follow(on_change: Callable[[StepRun], None]) -> Iterator[list[StepRun]]:
-    """Yields a list that grows as steps start. `on_change` hears of each start and finish."""
-    steps: list[StepRun] = []
-
-    @contextlib.contextmanager
-    def around_step(name: str) -> Iterator[None]:
-        step, started = StepRun(name), time.perf_counter()
-        steps.append(step)
-        on_change(step)
-        try:
-            yield
-        finally:
-            step.seconds = round(time.perf_counter() - started, 2)
-        step.finished = True
-        on_change(step)
-
-    def on_execute() -> None:
-        steps[-1].cached = False
-
-    with tfx_internals.observed_launches(around_step, on_execute):
-        yield steps
+    @property
+    def line(self) -> str:
+        result = "cached" if self.cached else f"{self.seconds:.1f} s"
+        return f"  {self.name:<20}{result:>8}" + (f"  ({self.remark})" if self.remark else "")

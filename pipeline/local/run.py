@@ -4,7 +4,7 @@ import contextlib
 import json
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 
@@ -15,69 +15,69 @@ from tfx.orchestration.portable import runtime_parameter_utils
 
 from components.artifacts import schema, versions
 from components.base.locations import whole_file
+from components.base.private import tfx_internals
 from components.base.step import fingerprint
+from components.example_validator import DataGate
 from components.reporting import page, plan
 from modules.errors import InputError, RefusalError
-from modules.task import Task
+from modules.task import Task, code
 from pipeline import dag
 from pipeline.local import progress
+from pipeline.local.inputs import Data
+from pipeline.local.observer import Observer, guarding_reads
 from pipeline.local.outcome import Outcome
 from pipeline.store import history, lineage, schema_review
 from pipeline.store.workdir import ARTIFACTS, SERVING, WorkDir
 
 
-@dataclass(frozen=True)
-class Data:
-    location: str
-    eval_location: str
-    version: str
-
-
 def run_locally(
-    task: Task,
     data: Data,
     work_dir: WorkDir,
     run_id: str,
     beam_flags: Sequence[str],
+    push: bool,
     on_change: Callable[[progress.StepRun], None],
 ) -> Outcome:
-    schema_file = Path(task.schema_file or "")
+    schema_file = Path(data.task.schema_file or "")
     reviewed = schema_review.read(schema_file)
-    task, data = _movable(task, data, work_dir)
-    with work_dir.entered():
-        lineage.drop_stale_artifacts()
+    task = _movable(data.task, work_dir)
+    location, eval_location = (_inside(work_dir, at) for at in (data.location, data.eval_location))
+    with work_dir.entered(), contextlib.ExitStack() as stack:
+        stack.callback(code.unload)
+        lineage.prepare()
         recipe = dag.recipe(task, data.version)
-        served_key, pushing_run_id = _served_keys(recipe, run_id)
+        baseline_key = _baseline_key(task, recipe)
         context = dag.RunContext(
             pipeline_name="tfxpress",
             # Relative, so that the work directory can be moved.
             pipeline_root=ARTIFACTS,
             serving_dir=SERVING,
-            data=data.location,
-            eval_data=data.eval_location,
+            data=location,
+            eval_data=eval_location,
             data_version=data.version,
             reviewed_schema="" if _was_proposed(reviewed, recipe, work_dir) else reviewed,
-            served_key=served_key,
-            earlier_split=_earlier_split(work_dir),
-            run_id=pushing_run_id,
+            served_key=baseline_key,
+            earlier_split=_earlier_split(work_dir, baseline_key),
+            push=push,
             beam_args=beam_flags,
             metadata_config=lineage.connection_config(),
         )
-        pipeline = dag.build_pipeline(task, context)
+        with guarding_reads(task):
+            pipeline = dag.build_pipeline(task, context)
         planned = plan.of_steps(pipeline.components)
         record = history.RunRecord(
             id=run_id,
             started=datetime.now().astimezone(),
             status="unfinished",
-            data=data.location,
-            eval_data=data.eval_location,
+            data=location,
+            eval_data=eval_location,
             data_version=data.version,
             recipe=recipe,
             settings=task.model_dump(mode="json", exclude_defaults=True),
             steps=[history.StepRecord(name=step.name, code=step.code) for step in planned],
         )
         history.save(work_dir, record)
-        steps = _launch(pipeline, record, work_dir, on_change)
+        steps = _launch(pipeline, record, work_dir, Observer(data, baseline_key, on_change))
         outputs = lineage.latest_outputs()
         outcome = Outcome.read(steps, outputs)
         if task.schema_file and not schema_file.exists():
@@ -96,22 +96,20 @@ def run_locally(
 
 
 def _launch(
-    pipeline: Pipeline,
-    record: history.RunRecord,
-    work_dir: WorkDir,
-    on_change: Callable[[progress.StepRun], None],
+    pipeline: Pipeline, record: history.RunRecord, work_dir: WorkDir, observer: Observer
 ) -> list[progress.StepRun]:
     compiled = compiler.Compiler().compile(pipeline)
     # LocalDagRunner would name the run after the clock.
     runtime_parameter_utils.substitute_runtime_parameter(
         compiled, {constants.PIPELINE_RUN_ID_PARAMETER_NAME: record.id}
     )
-    with progress.follow(on_change) as steps:
+    steps = observer.steps
+    with tfx_internals.observed_launches(observer):
         try:
             LocalDagRunner().run_with_ir(compiled)
-        except RefusalError:
-            pass
         except BaseException as error:
+            if isinstance(error, RefusalError) and steps[-1].name == DataGate.__name__:
+                return steps
             where = f" in {steps[-1].name}" if steps else ""
             what = "interrupted" if isinstance(error, KeyboardInterrupt) else "an error"
             failed = {"status": "failed", "reasons": [what + where]}
@@ -128,23 +126,18 @@ def _timed(record: history.RunRecord, steps: Sequence[progress.StepRun]) -> hist
     return record.model_copy(update={"steps": timed})
 
 
-def _movable(task: Task, data: Data, work_dir: WorkDir) -> tuple[Task, Data]:
+def _movable(task: Task, work_dir: WorkDir) -> Task:
     """Data inside the work directory, as `fetch` leaves it, stays cached when both are moved."""
+    locations = {
+        key: _inside(work_dir, location)
+        for key in ("data", "eval_data", "sample")
+        if (location := getattr(task.source, key))
+    }
+    return task.model_copy(update={"source": task.source.model_copy(update=locations)})
 
-    def relative(location: str) -> str:
-        return location.removeprefix(f"{work_dir.root}{os.sep}")
 
-    source = task.source.model_copy(
-        update={
-            key: relative(location)
-            for key in ("data", "eval_data", "sample")
-            if (location := getattr(task.source, key))
-        }
-    )
-    return (
-        task.model_copy(update={"source": source}),
-        Data(relative(data.location), relative(data.eval_location), data.version),
-    )
+def _inside(work_dir: WorkDir, location: str) -> str:
+    return location.removeprefix(f"{work_dir.root}{os.sep}")
 
 
 def _was_proposed(reviewed: str, recipe: str, work_dir: WorkDir) -> bool:
@@ -153,29 +146,28 @@ def _was_proposed(reviewed: str, recipe: str, work_dir: WorkDir) -> bool:
     return any((run.recipe, run.schema_written) == written for run in history.read(work_dir))
 
 
-def _earlier_split(work_dir: WorkDir) -> str:
+def _earlier_split(work_dir: WorkDir, baseline_key: str) -> str:
     """Versions of release 0.1.0 do not record how their rows were split, but their runs do."""
-    version = versions.served_version(SERVING)
-    served = version and versions.version_dir(SERVING, version)
+    version = baseline_key.partition(":")[0]
     runs = {run.id: run for run in history.read(work_dir)}
     with contextlib.suppress(InputError):
-        if served and (run := runs.get(versions.read_provenance(served).run_id)):
+        if run := runs.get(versions.read_provenance(f"{SERVING}/{version}").run_id):
             return json.dumps(run.settings.get("split", {}))
     return ""
 
 
-def _served_keys(recipe: str, run_id: str) -> tuple[str, str]:
-    """The context's `served_key` and `run_id`.
+def _baseline_key(task: Task, recipe: str) -> str:
+    """Names the version that this run's model must beat, for the cache of the steps that judge.
 
-    Running again what is already served repeats that run's keys, so that every step is cached.
+    That is the served one, unless it is this run's own model, whose verdict then stands.
     """
-    version = versions.served_version(SERVING)
-    if version is None:
-        return "nothing", run_id
-    served = versions.version_dir(SERVING, version)
-    # A damaged version is some other model, which --replace-served can still replace.
-    with contextlib.suppress(InputError):
-        provenance = versions.read_provenance(served)
-        if provenance.recipe == recipe and provenance.restored_from is None:
-            return provenance.gated_against, provenance.run_id
-    return fingerprint([served, versions.model_id(served)]), run_id
+    key = versions.served_key(SERVING)
+    try:
+        served = versions.served_dir(SERVING)
+        provenance = versions.read_provenance(served) if served else None
+    except InputError:
+        if not task.gate.replace_served:
+            raise
+        return f"{key}, damaged"
+    is_own = provenance and provenance.recipe == recipe and provenance.restored_from is None
+    return provenance.gated_against if provenance and is_own else key

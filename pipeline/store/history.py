@@ -4,7 +4,8 @@ Nothing here imports TFX or takes the lock, so history is quick to read, even du
 """
 
 import contextlib
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
@@ -14,7 +15,7 @@ from ml_metadata.proto import metadata_store_pb2 as mlmd
 from pydantic import BaseModel
 
 from modules.errors import InputError, TfxpressError
-from pipeline.store.workdir import METADATA, WorkDir
+from pipeline.store.workdir import METADATA, RUN_ID, WorkDir
 
 LATEST = "latest"
 _CONTEXT_TYPE = "pipeline_run"
@@ -36,8 +37,8 @@ class StepRecord(BaseModel, frozen=True):
 class RunRecord(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     id: str
     started: datetime
-    # A run that was killed stays unfinished.
-    status: Literal["unfinished", "failed", "stopped", "refused", "pushed", "unchanged"]
+    # A run that was killed stays unfinished. One that was not to push is at best accepted.
+    status: Literal["unfinished", "failed", "stopped", "refused", "accepted", "pushed", "unchanged"]
     data: str
     eval_data: str
     data_version: str
@@ -109,6 +110,28 @@ def choose(run_ids: Sequence[str], wanted: str) -> str:
     if not found:
         raise InputError(f"There is no run '{wanted}'. `tfxpress runs TASK` lists them.")
     return found[0]
+
+
+def find_report(work_dir: WorkDir, wanted: str | None, note: Callable[[str], None]) -> Path:
+    recorded = [run.id for run in read_or_say_why(work_dir)[0]]
+    pages = {path.stem for path in report_path(work_dir, "*").parent.glob("*.html")}
+    pages = {name for name in pages if re.fullmatch(RUN_ID, name)}
+    # Reports outlive a lost database, so those that it does not know are the older ones.
+    run_ids = [*sorted(pages - set(recorded)), *recorded]
+    if not pages:
+        raise InputError(f"{work_dir.root} has no report yet. `tfxpress run` writes one.")
+    if wanted:
+        run_id = choose(run_ids, wanted)
+    else:
+        run_id = next(run_id for run_id in reversed(run_ids) if run_id in pages)
+        if run_id != run_ids[-1]:
+            note(f"The latest run, {run_ids[-1]}, has no report. This is an earlier one.")
+    if run_id not in pages:
+        raise InputError(
+            f"Run {run_id} has no report; a run that fails writes none. `tfxpress runs TASK"
+            f" {run_id}` shows how far it got."
+        )
+    return report_path(work_dir, run_id)
 
 
 def _store(work_dir: WorkDir) -> MetadataStore:

@@ -2,16 +2,17 @@
 
 import contextlib
 import os
-import shutil
 import sqlite3
+from collections.abc import Collection
 from typing import TypeAlias
 
-from ml_metadata import ListOptions, MetadataStore
+from ml_metadata import MetadataStore
 from ml_metadata.proto import metadata_store_pb2
 from tfx.orchestration import metadata
 
-from components.base.step import LISTING_PROPERTY, listing
-from pipeline.store.workdir import ARTIFACTS, METADATA
+from components.base.private import mlmd_internals
+from pipeline.store import manifests
+from pipeline.store.workdir import METADATA
 
 Artifact: TypeAlias = metadata_store_pb2.Artifact
 
@@ -20,26 +21,33 @@ def connection_config() -> metadata_store_pb2.ConnectionConfig:
     return metadata.sqlite_metadata_connection_config(f"./{METADATA}")
 
 
-def drop_stale_artifacts() -> None:
-    """TFX's cache trusts any folder that exists, even an emptied or half-written one."""
+def prepare() -> None:
+    """Leaves a database that works, and whose next executions get folders of their own."""
     if _database_is_damaged():
         os.replace(METADATA, f"{METADATA}.damaged")
-    store = MetadataStore(connection_config())
-    if not store.get_executions(ListOptions(limit=1)):
-        # A new database numbers its folders from 1 again.
-        shutil.rmtree(ARTIFACTS, ignore_errors=True)
-    for artifact in store.get_artifacts():
-        if artifact.state == Artifact.LIVE and not _is_whole(artifact):
-            artifact.state = Artifact.DELETED
-            store.put_artifacts([artifact])
+    MetadataStore(connection_config())  # Makes the tables.
+    mlmd_internals.number_executions_above(METADATA, manifests.highest_number())
+
+
+def live_artifacts() -> list[Artifact]:
+    artifacts = MetadataStore(connection_config()).get_artifacts()
+    return [artifact for artifact in artifacts if artifact.state == Artifact.LIVE]
+
+
+def mark_deleted(folders: Collection[str]) -> None:
+    gone = [a for a in live_artifacts() if set(manifests.folders_of([a.uri])) & set(folders)]
+    for artifact in gone:
+        artifact.state = Artifact.DELETED
+    MetadataStore(connection_config()).put_artifacts(gone)
 
 
 def latest_outputs() -> dict[str, Artifact]:
-    """The artifacts that the latest run made or reused, by output name."""
+    """What our own steps made or reused in the latest run, by output name."""
     store = MetadataStore(connection_config())
     runs = store.get_contexts_by_type("pipeline_run")
     executions = store.get_executions_by_context(max(run.id for run in runs)) if runs else []
-    events = store.get_events_by_execution_ids([execution.id for execution in executions])
+    ours = {kind.id for kind in store.get_execution_types() if kind.name.startswith("components.")}
+    events = store.get_events_by_execution_ids([e.id for e in executions if e.type_id in ours])
     return {
         event.path.steps[0].key: store.get_artifacts_by_id([event.artifact_id])[0]
         for event in events
@@ -56,8 +64,3 @@ def _database_is_damaged() -> bool:
             raise  # A full disk or a lock, which is no reason to give up the file.
         except sqlite3.DatabaseError:
             return True
-
-
-def _is_whole(artifact: Artifact) -> bool:
-    recorded = artifact.custom_properties[LISTING_PROPERTY].string_value
-    return os.path.isdir(artifact.uri) and listing(artifact.uri) == recorded

@@ -2,7 +2,7 @@
 
 import contextlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from pydantic import BaseModel
@@ -42,11 +42,30 @@ def versions_in(work_dir: WorkDir) -> list[Version]:
     return found
 
 
-def trace(work_dir: WorkDir, wanted: str | None, runs: Sequence[history.RunRecord]) -> Trace:
+def runs_in(work_dir: WorkDir, note: Callable[[str], None]) -> list[history.RunRecord]:
+    """The history, with the push of any run that was killed or failed before recording it."""
+    runs, unreadable = history.read_or_say_why(work_dir)
+    if unreadable:
+        note(unreadable)
+    serving_dir = str(work_dir.serving)
+    pushes: dict[str, dict[str, Any]] = {}
+    for number in versions.list_versions(serving_dir):
+        with contextlib.suppress(InputError):
+            origin = versions.read_provenance(versions.version_dir(serving_dir, number))
+            if origin.restored_from is None:
+                pushed = {"status": "pushed", "version": number, "metrics": origin.metrics}
+                pushes.setdefault(origin.run_id, pushed)
+    return [
+        run.model_copy(update=pushes.get(run.id)) if run.status in ("unfinished", "failed") else run
+        for run in runs
+    ]
+
+
+def trace(work_dir: WorkDir, wanted: int | str | None, runs: Sequence[history.RunRecord]) -> Trace:
     """Of the served version, unless another is wanted."""
     listed = versions.list_versions(str(work_dir.serving))
     number = versions.require_listed(
-        wanted or max(listed, default=0), listed, str(work_dir.serving)
+        max(listed, default=0) if wanted is None else wanted, listed, str(work_dir.serving)
     )
     folder = work_dir.serving / str(number)
     versions.require_whole(str(folder))

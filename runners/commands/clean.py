@@ -1,10 +1,13 @@
 """`tfxpress clean`: free the space of what no run or server needs."""
 
 import argparse
+import itertools
 
-from modules.errors import InputError
+from rich.filesize import decimal
+
 from runners.commands import options
-from runners.console.terminal import Terminal, fast_imports
+from runners.console.terminal import Terminal
+from tfxpress.keeping import clean
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,27 +25,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
-    if arguments.keep < 1:
-        raise InputError("--keep must be at least 1: the latest run is the next one's cache.")
-    work_dir = options.work_dir_from(arguments, options.task_from(arguments))
-    if not (work_dir.root / "format").exists():
-        raise InputError(f"{work_dir.root} holds no runs. Check TASK and --work-dir.")
-    terminal.enter_context(work_dir.entered())
     terminal.quieten_libraries()
-    with fast_imports():
-        from rich.filesize import decimal
-
-        from pipeline.store import cleanup
-
-    total = 0
-    for kind, paths in cleanup.unneeded(work_dir, arguments.keep).items():
-        size = sum(map(cleanup.size, paths))
-        total += size
-        if size:
-            terminal.say(f"{kind.capitalize():<20}{decimal(size):>10}")
-        for path in paths:
-            if not arguments.dry_run:
-                cleanup.remove(path)
-            elif cleanup.size(path):
-                terminal.say(f"  {path.relative_to(work_dir.root)}")
+    removed = clean(
+        arguments.task,
+        keep=arguments.keep,
+        dry_run=arguments.dry_run,
+        work_dir=arguments.work_dir,
+        settings=options.settings_from(arguments),
+    )
+    for kind, group in itertools.groupby(removed, lambda item: item.kind):
+        items = list(group)
+        terminal.say(f"{kind.capitalize():<20}{decimal(sum(i.size_bytes for i in items)):>10}")
+        for item in items if arguments.dry_run else ():
+            terminal.say(f"  {item.path}")
+    total = sum(item.size_bytes for item in removed)
     terminal.say(f"{'Would free' if arguments.dry_run else 'Freed'} {decimal(total)}.")

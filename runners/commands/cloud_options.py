@@ -1,11 +1,9 @@
 """Arguments that the Google Cloud commands share. Each stands for a key of the task file."""
 
 import argparse
-from pathlib import Path
+from typing import Any
 
-from modules.task import Task
 from runners.commands import options
-from runners.console.terminal import Terminal
 
 _FLAGS = {
     "project": ("ID", "the Google Cloud project"),
@@ -14,7 +12,6 @@ _FLAGS = {
     "image": ("IMAGE", "built from the Dockerfile; name it by digest, IMAGE@sha256:..."),
     "service_account": ("EMAIL", "that the steps run as"),
 }
-PIPELINE_KEYS = ("project", "region", "pipeline_root", "image")
 
 
 def add_cloud_flags(parser: argparse.ArgumentParser, *keys: str) -> None:
@@ -34,19 +31,8 @@ def add_pipeline_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_beam_flags(parser)
 
 
-def cloud_task(arguments: argparse.Namespace, *required: str) -> Task:
+def settings_from(arguments: argparse.Namespace) -> dict[str, Any]:
     given = vars(arguments)
     flags = {f"cloud.{key}": given.get(key) for key in _FLAGS}
     flags |= {f"source.{key}": given.get(key) for key in ("data", "eval_data")}
-    task = options.task_from(arguments, flags)
-    for key in required:
-        task.cloud.required(key)
-    return task
-
-
-def note_missing_schema(task: Task, terminal: Terminal) -> None:
-    if not Path(task.schema_file or "").is_file():
-        terminal.note(
-            "The task has no reviewed schema, so the data will not be held to one. "
-            "A local `tfxpress run` writes it."
-        )
+    return options.settings_from(arguments, flags)

@@ -3,7 +3,8 @@
 import argparse
 
 from runners.commands import cloud_options, options
-from runners.console.terminal import Terminal, fast_imports
+from runners.console.terminal import Terminal
+from tfxpress import vertex
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -18,12 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
-    task = cloud_options.cloud_task(arguments, "project", "region")
     terminal.quieten_libraries()
-    with fast_imports():
-        from pipeline.vertex.endpoints import deploy
-
-    deployment = deploy(task, arguments.version, terminal.note)
+    settings = cloud_options.settings_from(arguments)
+    deployment = vertex.deploy(arguments.task, arguments.version, settings=settings)
     terminal.say(f"{deployment.model} answers at")
     terminal.say(deployment.predict_url)
     terminal.note("The endpoint is billed by the hour until its model is undeployed.")

@@ -11,6 +11,7 @@ from modules.errors import InputError, TfxpressError
 from modules.task import Task
 from runners.commands import cloud_options, options
 from runners.console.terminal import Terminal, fast_imports
+from tfxpress.calling import task_of
 
 # Importing each loads its native code, which is where an install usually breaks.
 _LIBRARIES = {
@@ -33,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace, terminal: Terminal) -> int:
-    task = cloud_options.cloud_task(arguments)
+    task = task_of(arguments.task, cloud_options.settings_from(arguments))
     terminal.quieten_libraries()
     terminal.say(f"Python {platform.python_version()} on {platform.platform()}")
     with fast_imports():

@@ -1,12 +1,11 @@
 """`tfxpress rollback`: serve an earlier version again."""
 
 import argparse
-from pathlib import Path
 
 from components.base.locations import is_remote
-from modules.task.loading import anchor
 from runners.commands import options
-from runners.console.terminal import Terminal, fast_imports
+from runners.console.terminal import Terminal
+from tfxpress.keeping import rollback
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,19 +25,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
-    work_dir = options.work_dir_from(arguments, options.task_from(arguments))
-    serving_dir = anchor(arguments.serving_dir or str(work_dir.serving), Path.cwd()).rstrip("/")
-    if serving_dir == anchor(str(work_dir.serving), Path.cwd()) and work_dir.serving.exists():
-        # Keeps out a run, which would push a model that was gated against the undone version.
-        terminal.enter_context(work_dir.entered())
     terminal.quieten_libraries()
-    with fast_imports():
-        from pipeline.store.rollback import roll_back
-
-    done = roll_back(serving_dir, arguments.to, terminal.note)
+    done = rollback(
+        arguments.task,
+        arguments.to,
+        serving_dir=arguments.serving_dir,
+        work_dir=arguments.work_dir,
+        settings=options.settings_from(arguments),
+    )
     terminal.say(
         f"Version {done.published} is now served: a copy of version {done.restored}, in place of"
         f" version {done.replaced}.\nLater runs are gated against it."
     )
-    if is_remote(serving_dir):
+    if is_remote(arguments.serving_dir or ""):
         terminal.say("Vertex AI endpoints are unchanged: `tfxpress deploy --version N` moves one.")

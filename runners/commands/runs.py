@@ -5,7 +5,9 @@ import json
 
 from modules.errors import InputError
 from runners.commands import options
-from runners.console.terminal import Terminal, fast_imports
+from runners.console.history_display import HistoryDisplay
+from runners.console.terminal import Terminal
+from tfxpress.keeping import runs, trace
 
 _SERVED = "served"
 
@@ -33,38 +35,22 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
     if arguments.runs and arguments.version:
         raise InputError("Name either runs or --version, not both.")
-    work_dir = options.work_dir_from(arguments, options.task_from(arguments))
     terminal.quieten_libraries()
-    with fast_imports():
-        from pipeline.store import history, tracing
-        from runners.console.history_display import HistoryDisplay
-
-    display = HistoryDisplay(terminal)
-    runs, unreadable = history.read_or_say_why(work_dir)
-    if unreadable:
-        terminal.note(unreadable)
-    result: dict[str, object]
+    place = {"work_dir": arguments.work_dir, "settings": options.settings_from(arguments)}
     if arguments.version:
         wanted = None if arguments.version == _SERVED else arguments.version
-        trace = tracing.trace(work_dir, wanted, runs)
-        result = trace.model_dump(mode="json")
-        if not arguments.json:
-            display.trace(trace)
-    elif arguments.runs:
-        by_id = {run.id: run for run in runs}
-        chosen = [by_id[history.choose(list(by_id), wanted)] for wanted in arguments.runs]
-        result = {"runs": [run.model_dump(mode="json") for run in chosen]}
-        if not arguments.json:
-            display.side_by_side(chosen)
-    else:
-        found = tracing.versions_in(work_dir)
-        result = {
-            "runs": [run.model_dump(mode="json") for run in runs],
-            "versions": [version.model_dump(mode="json") for version in found],
-        }
-        if not arguments.json and not runs and not found:
-            terminal.say(f"{work_dir.root} holds no runs yet.")
-        elif not arguments.json:
-            display.overview(runs, found, everything=arguments.all)
+        traced = trace(arguments.task, wanted, **place)
+        if arguments.json:
+            terminal.say(json.dumps(traced.model_dump(mode="json")))
+        else:
+            HistoryDisplay(terminal).trace(traced)
+        return
+    found = runs(arguments.task, *arguments.runs, **place)
     if arguments.json:
-        terminal.say(json.dumps(result))
+        terminal.say(json.dumps(found.as_json()))
+    elif arguments.runs:
+        HistoryDisplay(terminal).side_by_side(found.runs)
+    elif found.runs or found.versions:
+        HistoryDisplay(terminal).overview(found.runs, found.versions, everything=arguments.all)
+    else:
+        terminal.say(f"{found.folder} holds no runs yet.")

@@ -1,13 +1,10 @@
 """`tfxpress schema`: how the latest run's data differs from the reviewed schema."""
 
 import argparse
-import difflib
-from pathlib import Path
 
-from modules.errors import InputError
-from modules.task.loading import BUILT_IN, load_task
 from runners.commands import options
-from runners.console.terminal import Terminal, fast_imports
+from runners.console.terminal import Terminal
+from tfxpress.keeping import schema
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,28 +14,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
-    task = options.task_from(arguments)
-    work_dir, file = options.work_dir_from(arguments, task), Path(task.schema_file or "")
     terminal.quieten_libraries()
-    with fast_imports():
-        from pipeline.store import schema_review
-
-    before, after = schema_review.pending_change(file, work_dir)
-    if before == after:
-        terminal.say(before)
-        terminal.note(f"No changes to {file} are waiting.")
-        return
-    lines = difflib.unified_diff(
-        before.splitlines(), after.splitlines(), str(file), "the latest run", lineterm="", n=8
+    change = schema(
+        arguments.task,
+        accept=arguments.accept,
+        work_dir=arguments.work_dir,
+        settings=options.settings_from(arguments),
     )
-    terminal.say("\n".join(lines))
-    if not arguments.accept:
-        terminal.note("\nTo accept these changes, add --accept.")
-    elif arguments.task in BUILT_IN and task.schema_file == load_task(arguments.task).schema_file:
-        raise InputError(
-            "A built-in task's schema is part of the install. Keep your own instead: add"
-            " --set schema_file=my.pbtxt here and to `tfxpress run`."
-        )
+    terminal.say(change.diff or change.before)
+    if not change.diff:
+        terminal.note(f"No changes to {change.file} are waiting.")
+    elif arguments.accept:
+        terminal.note(f"\nWrote {change.file}.")
     else:
-        schema_review.write(file, after)
-        terminal.note(f"\nWrote {file}.")
+        terminal.note("\nTo accept these changes, add --accept.")

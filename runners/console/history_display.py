@@ -1,16 +1,20 @@
 """Runs and versions as tables in the terminal."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from rich.table import Column, Table
 
 from components.reporting.wording import number
-from pipeline.store.history import RunRecord
-from pipeline.store.tracing import Trace, Version
 from runners.console.terminal import Terminal, printable
+
+if TYPE_CHECKING:
+    from pipeline.store.history import RunRecord
+    from pipeline.store.tracing import Trace, Version
 
 _LISTED = 20
 _LISTED_METRICS = ("rmse", "r2", "accuracy", "auc")
@@ -130,7 +134,7 @@ def _settings(settings: Mapping[str, Any], prefix: str = "") -> dict[str, str]:
     for key, value in settings.items():
         if isinstance(value, dict):
             flat |= _settings(value, f"{prefix}{key}.")
-        elif prefix == "module.files.":
+        elif prefix in ("module.files.", "module.data."):
             flat[prefix + key] = hashlib.sha256(value.encode()).hexdigest()[:16]
         elif value is not None:
             text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

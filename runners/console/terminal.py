@@ -2,14 +2,15 @@
 
 import contextlib
 import gc
-import logging
+import io
 import os
 import re
-import sys
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING, Any, TextIO
+
+from components.base.locations import own_temporary_folder
+from tfxpress.calling import operation
 
 if TYPE_CHECKING:
     from rich.console import Console
@@ -20,12 +21,15 @@ _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 class Terminal(contextlib.ExitStack):
     """Holds the real streams, so that they still work while libraries write to a log."""
 
-    def __init__(self, verbose: bool) -> None:
+    def __init__(self, verbose: bool, streams_output: bool = False) -> None:
+        """A closed pipe stops only a command that `streams_output`, by a BrokenPipeError."""
         super().__init__()
         self.verbose = verbose
         self.log_path: Path | None = None
-        self.out: TextIO = sys.stdout
-        self.err: TextIO = sys.stderr
+        self.out = self._keep(1, io.FileIO if streams_output else _Unstoppable)
+        self.err = self._keep(2, _Unstoppable)
+        # The API's notes go to `sys.stderr`.
+        self.enter_context(contextlib.redirect_stderr(self.err))
 
     def say(self, text: str = "") -> None:
         """A line of the command's result."""
@@ -47,33 +51,26 @@ class Terminal(contextlib.ExitStack):
 
     def quieten_libraries(self, log_path: Path | None = None) -> None:
         """Call before importing TensorFlow or Beam. Their output goes to the log, or nowhere."""
-        os.environ.pop("TF_USE_LEGACY_KERAS", None)
-        os.environ["KERAS_BACKEND"] = "tensorflow"
-        self._own_temporary_folder()
-        # C++ code writes to the descriptors, so swapping `sys.stderr` would not be enough.
-        self.out, self.err = self._keep(1), self._keep(2)
-        if self.verbose:
-            os.dup2(2, 1)
-        else:
-            if log_path:
-                log_path.parent.mkdir(parents=True, exist_ok=True)
-            with open(log_path or os.devnull, "ab") as log:
-                os.dup2(log.fileno(), 1)
-                os.dup2(log.fileno(), 2)
-            self.log_path = log_path
-        logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(name)s: %(message)s")
+        # The process ends without running finalisers, so temporary files are removed here.
+        self.enter_context(own_temporary_folder())
+        self.enter_context(operation(log_path, self.verbose))
+        self.log_path = None if self.verbose else log_path
 
-    def _keep(self, descriptor: int) -> TextIO:
-        _flush()
-        kept = open(os.dup(descriptor), "w", encoding="utf-8", errors="replace")  # noqa: SIM115
-        self.callback(_restore, kept, descriptor)
+    def _keep(self, descriptor: int, kind: type[io.FileIO]) -> TextIO:
+        file = io.BufferedWriter(kind(os.dup(descriptor), "w"))
+        kept = io.TextIOWrapper(file, "utf-8", "replace", line_buffering=file.isatty())
+        self.callback(_close, kept)
         return kept
 
-    def _own_temporary_folder(self) -> None:
-        """The process ends without running finalisers, so temporary files are removed here."""
-        folder = tempfile.TemporaryDirectory(prefix="tfxpress-", ignore_cleanup_errors=True)
-        self.callback(setattr, tempfile, "tempdir", tempfile.tempdir)
-        tempfile.tempdir = self.enter_context(folder)
+
+class _Unstoppable(io.FileIO):
+    """Drops what is written once the reader, such as `head`, has gone."""
+
+    def write(self, content: Any) -> int:
+        try:
+            return super().write(content)
+        except BrokenPipeError:
+            return len(content)
 
 
 @contextlib.contextmanager
@@ -92,14 +89,6 @@ def printable(text: str) -> str:
     return _CONTROL_CHARACTERS.sub(lambda found: repr(found[0])[1:-1], text)
 
 
-def _flush() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(OSError):  # The log's disk may be full.
-            stream.flush()
-
-
-def _restore(kept: TextIO, descriptor: int) -> None:
-    _flush()
-    os.dup2(kept.fileno(), descriptor)
+def _close(stream: TextIO) -> None:
     with contextlib.suppress(BrokenPipeError):
-        kept.close()
+        stream.close()

@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import json
 import os
 import shutil
 import signal
@@ -12,18 +13,23 @@ import pyarrow.csv
 import pyarrow.parquet
 import pytest
 
-from components.artifacts import versions
+import tfxpress
+from components import example_gen
+from components.artifacts.examples import RowCounts
 from components.prediction.predictor import Predictor
+from pipeline.store import history
 from pipeline.store.workdir import WorkDir
+from runners.cli import run_command
 from tests.e2e.test_pipeline import QUICK, SAMPLE, write_small_task
+from tests.support.reports import command
 from tests.support.runs import TFXPRESS
+from tfxpress import running
 
 # Imports TFX once, then forks a run for each step, which is killed before that step is recorded.
 KILL_EACH_STEP = """
 import os, signal, sys, traceback
-import pipeline.local
-from components.base import step
-from components.artifacts import versions
+import pipeline.local.run
+from components.base import step, storage
 from runners.cli import run_command
 
 def die(*_, **__):
@@ -38,8 +44,8 @@ for module in sys.argv[1].split(","):
     def dying(self, *arguments):
         name = f"{type(self).__module__}.{type(self).__name__}"
         if module in name and "pusher" in name:
-            copy = versions.gfile.copy
-            versions.gfile.copy = lambda *paths: (copy(*paths), die())
+            write = storage.write_bytes
+            storage.write_bytes = lambda *file: (write(*file), die())
         do(self, *arguments)
         if module in name:
             die()
@@ -60,25 +66,48 @@ def served(trained, tmp_path):
     Predictor(str(copy.model_dir))
 
 
+def flip_a_bit(path):
+    content = bytearray(path.read_bytes())
+    content[len(content) // 2] ^= 1
+    path.write_bytes(content)
+
+
 def in_namespace(script, *arguments):
     """Mounts that only this process sees, which is how root too can meet a read-only folder."""
     if not shutil.which("unshare") or subprocess.run(["unshare", "-rm", "true"]).returncode:
         pytest.skip("needs mount namespaces")
-    command = ["unshare", "-rm", "bash", "-ec", script, "-", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True)
+    words = ["unshare", "-rm", "bash", "-ec", script, "-", *map(str, arguments)]
+    return subprocess.run(words, capture_output=True, text=True)
 
 
-def test_sigkill_in_every_step(served, run):
+def test_sigkill_in_every_step(served, run, capfd):
     arguments = [*RETRAIN, "--set", "split.seed=1"]
-    command = ["run", "natality", "--work-dir", served.work_dir, *arguments]
+    place = ["natality", "--work-dir", served.work_dir]
     killed = subprocess.run(
-        [sys.executable, "-c", KILL_EACH_STEP, STEPS, served.root / "serving", *command],
+        [
+            sys.executable,
+            "-c",
+            KILL_EACH_STEP,
+            STEPS,
+            served.root / "serving",
+            "run",
+            *place,
+            *arguments,
+        ],
         capture_output=True,
         text=True,
     )
     assert killed.returncode == 0, killed.stderr[-2000:]
     assert "versions after pusher ['1']" in killed.stdout
     assert "versions after report ['1', '2']" in killed.stdout
+    *earlier, last = json.loads(command(capfd, "runs", *place, "--json").out)["runs"][1:]
+    assert {record["status"] for record in earlier} == {"unfinished"}
+    assert (last["status"], last["version"]) == ("pushed", 2)
+    half_written = served.artifact("Trainer", "model").parent
+    assert len(list(half_written.iterdir())) == 3
+    assert command(capfd, "clean", *place).status == 0
+    assert len(list(half_written.iterdir())) == 1
+    assert not list(served.root.glob(".pushing-*"))
     resumed = run("natality", served.work_dir, *arguments)
     assert (resumed.status, resumed.executed, resumed.result["version"]) == (0, ["Report"], 2)
     Predictor(str(served.root / "serving/2"))
@@ -86,9 +115,9 @@ def test_sigkill_in_every_step(served, run):
 
 def test_ctrl_c(served, run):
     arguments = [*RETRAIN, "--set", "transform.write_text=true"]
-    command = [*TFXPRESS, "run", "--work-dir", served.work_dir, *arguments]
+    words = [*TFXPRESS, "run", "--work-dir", served.work_dir, *arguments]
     with subprocess.Popen(
-        command,
+        words,
         stderr=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
@@ -129,7 +158,7 @@ def test_a_read_only_work_directory(served):
 
 @pytest.mark.parametrize(
     "damage",
-    [shutil.rmtree, lambda model: os.truncate(model / "Format-Serving/saved_model.pb", 99)],
+    [shutil.rmtree, lambda model: flip_a_bit(model / "Format-Serving/saved_model.pb")],
 )
 def test_a_damaged_cached_artifact_is_made_again(served, run, damage):
     damage(served.artifact("Trainer", "model"))
@@ -189,13 +218,65 @@ def test_a_second_run_at_once_is_turned_away(served, run):
 
 
 def test_a_later_format_is_not_touched(served, run):
+    def stored():
+        paths = (path for path in served.root.rglob("*") if "logs" not in path.parts)
+        return {path: path.is_file() and path.read_bytes() for path in paths}
+
     (served.root / "format").write_text("2\n")
+    before = stored()
     assert "has format 2" in run("natality", served.work_dir).messages
+    assert stored() == before
 
 
-def test_two_pushes_at_once_are_two_versions(served):
-    serving = str(served.root / "serving")
-    assert [versions.publish(str(served.model_dir), serving, {}) for _ in range(2)] == [2, 3]
+def test_an_emptied_serving_folder_is_pushed_to_again(served, run):
+    shutil.rmtree(served.root / "serving")
+    again = run("natality", served.work_dir)
+    assert (again.result["pushed"], again.executed) == (True, ["Pusher", "Report"])
+
+
+def test_input_that_is_cut_short_and_restored_during_a_run_is_not_kept(tmp_path):
+    data, whole = tmp_path / "births.csv", SAMPLE.read_bytes()
+    data.write_bytes(whole)
+    stamps = data.stat()
+
+    def cut_short_and_restore(*arguments):
+        data.write_bytes(whole[: whole.index(b"\n", len(whole) // 2)])
+        read(*arguments)
+        data.write_bytes(whole)
+        os.utime(data, ns=(stamps.st_atime_ns, stamps.st_mtime_ns))
+
+    def stop_after_reading(step):
+        if step.name == "StatisticsGen":
+            raise tfxpress.TfxpressError("far enough")
+        steps.append(step)
+
+    read, steps = example_gen.Executor.run, []
+    options = {"data": data, "work_dir": tmp_path, "on_step": stop_after_reading}
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(example_gen.Executor, "run", cut_short_and_restore)
+        with pytest.raises(tfxpress.InputError, match=r"births\.csv changed while"):
+            running.run("natality", **options)
+    with pytest.raises(tfxpress.TfxpressError, match="far enough"):
+        running.run("natality", **options)
+    assert steps[-1].finished and not steps[-1].cached
+    (made,) = tmp_path.glob("natality/artifacts/*/examples/*")
+    assert RowCounts.of(str(made)).read == 1450
+
+
+@pytest.mark.parametrize(("settings", "status"), [([], 0), (["--set=gate.at_most.rmse=0.1"], 3)])
+def test_a_closed_pipe_changes_neither_the_run_nor_its_status(served, settings, status):
+    reader, writer = os.pipe()
+    os.close(reader)
+    kept = [os.dup(1), os.dup(2)]
+    try:
+        os.dup2(writer, 1), os.dup2(writer, 2)
+        ended = run_command(["run", "natality", "--work-dir", str(served.work_dir), *settings])
+    finally:
+        os.dup2(kept[0], 1), os.dup2(kept[1], 2)
+        for descriptor in (*kept, writer):
+            os.close(descriptor)
+    assert ended == status
+    assert history.read(WorkDir(served.root))[-1].status == ("refused" if status else "unchanged")
 
 
 def test_training_that_diverges(served, run):

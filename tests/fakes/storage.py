@@ -31,6 +31,9 @@ class FakeStorage:
     def __init__(self):
         self.objects, self._generations, self._uploads = {}, {}, {}
         self._ids = itertools.count(1)
+        self._creating = threading.Lock()
+        # A test may hold an upload here, to choose the order of two clients' requests.
+        self.before_create = lambda name: None
 
     def put(self, name, content):
         self._generations[name], self.objects[name] = next(self._ids), content
@@ -122,23 +125,32 @@ class FakeStorage:
         return 206, piece, {"Content-Range": place}
 
     def _upload(self, query, headers, body):
+        if query["uploadType"] == "multipart":
+            boundary = re.search(r'boundary="?([^"]+)', headers["Content-Type"])[1].encode()
+            parts = body.split(b"--" + boundary)[1:3]
+            described, content = (part.partition(b"\r\n\r\n")[2][:-2] for part in parts)
+            return self._create(json.loads(described)["name"], content, query)
         name = query.get("name") or json.loads(body)["name"]
-        if query.get("ifGenerationMatch") == "0" and name in self.objects:
-            return 412, b""
         if query["uploadType"] == "media":
-            self.put(name, body)
-            return 200, self._describe(name)
+            return self._create(name, body, query)
         session = str(next(self._ids))
-        self._uploads[session] = name, bytearray()
+        self._uploads[session] = name, bytearray(), query
         return 200, b"", {"Location": f"{self.address}/resume/{session}"}
 
     def _resume(self, session, headers, body):
-        name, held = self._uploads[session]
+        name, held, query = self._uploads[session]
         held += body
         if headers.get("Content-Range", "").endswith("/*"):
             return 308, b"", {"Range": f"bytes=0-{len(held) - 1}"}
-        self.put(name, bytes(held))
-        return 200, self._describe(name)
+        return self._create(name, bytes(held), query)
+
+    def _create(self, name, content, query):
+        self.before_create(name)
+        with self._creating:
+            if query.get("ifGenerationMatch") == "0" and name in self.objects:
+                return 412, {"error": {"code": 412, "message": "Precondition failed"}}
+            self.put(name, content)
+            return 200, self._describe(name)
 
     def _batch(self, headers, body):
         head = f"Content-Type: {headers['Content-Type']}\n\n".encode()

@@ -12,6 +12,7 @@ from ml_metadata import MetadataStore
 from tfx.orchestration.metadata import sqlite_metadata_connection_config
 
 from components.artifacts import versions
+from components.artifacts.publishing import publish
 from runners.cli import run_command
 from tests.fakes import storage
 from tests.support.reports import command
@@ -32,7 +33,7 @@ def two_runs(trained, tmp_path_factory):
         versions.PROVENANCE_FILE: provenance.model_dump_json().encode(),
         versions.STATISTICS_FILE: (work.model_dir / versions.STATISTICS_FILE).read_bytes(),
     }
-    versions.publish(str(model), str(work.root / "serving"), records)
+    publish(str(model), str(work.root / "serving"), records)
     return work
 
 
@@ -48,7 +49,7 @@ def cli(work, capfd):
 
 def push_again(work, version):
     serving = work.root / "serving"
-    return versions.publish(str(serving / str(version)), str(serving), {})
+    return publish(str(serving / str(version)), str(serving), {})
 
 
 def restored_from(work):
@@ -132,7 +133,7 @@ def test_a_failed_run_is_listed_and_has_no_report(work, cli, run, tmp_path):
         (["runs", "--version", "9"], "There is no version 9. The latest are 1, 2."),
         (["report", "../../elsewhere"], "There is no run"),
         (["rollback", "--to", "2"], "is the one being served"),
-        (["rollback", "--to", "9"], "has no version 9"),
+        (["rollback", "--to", "9"], "There is no version 9"),
         (["clean", "--keep", "0"], "at least 1"),
     ],
 )
@@ -213,11 +214,11 @@ def test_rollback_on_cloud_storage(work, monkeypatch, tmp_path):
 
 def test_clean_frees_old_artifacts_and_keeps_versions_reports_and_the_cache(work, cli, run):
     old_model = min((work.root / "artifacts/Trainer/model").iterdir(), key=lambda p: int(p.name))
-    leftovers = [work.root / ".pushing-abc/model/x", work.root / "artifacts/Trainer/model/99/x"]
+    leftovers = [work.root / ".pushing-abcd1234/model/x"]
     for path in leftovers:
         path.parent.mkdir(parents=True)
         path.write_text("half")
-    starting = work.root / "logs/of-a-run-that-is-starting.log"
+    starting = work.root / "logs/20990101-000000-abcd.log"
     starting.write_text("")
     old_log = work.root / "logs" / f"{work.result['run']}.log"
     os.utime(old_log, (0, 0))
@@ -229,7 +230,7 @@ def test_clean_frees_old_artifacts_and_keeps_versions_reports_and_the_cache(work
     assert "Freed" in cli("clean").out
     assert not any(path.exists() for path in (old_model, old_log, *leftovers))
     removed = {path.relative_to(work.root).parts[0] for path in before.keys() - files(work.root)}
-    assert removed == {"artifacts", "logs", ".pushing-abc"} and starting.exists()
+    assert removed == {"artifacts", "logs", ".pushing-abcd1234"} and starting.exists()
     again = run("natality", work.work_dir, "--set", "train.max_steps=0")
     assert not {"BigQueryExampleGen", "Transform", "Trainer"} & set(again.executed)
 
@@ -245,3 +246,48 @@ def test_clean_removes_nothing_when_it_cannot_read_the_database(work, cli):
     before = files(work.root)
     assert "cannot be read" in cli("clean").err
     assert files(work.root) == before
+
+
+@pytest.mark.parametrize("database", ["kept", "lost"])
+def test_neither_run_nor_clean_removes_what_someone_else_put_there(
+    work, cli, run, tmp_path, database
+):
+    outside = tmp_path / "outside"
+    outside.mkdir()
+    old_model = min((work.root / "artifacts/Trainer/model").iterdir(), key=lambda p: int(p.name))
+    mine = [
+        outside / "notes.txt",
+        old_model / "Format-Serving/notes.txt",
+        work.root / "artifacts/notes.txt",
+        work.root / "artifacts/thesis/chapters/1/draft.txt",
+        work.root / "logs/mine.log",
+        work.root / ".pushing-mine/notes.txt",
+        # Where later executions of a step that fails would write.
+        *(work.root / f"artifacts/StatisticsGen/statistics/{n}/a.txt" for n in range(1, 60)),
+    ]
+    for path in mine:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("mine")
+        os.utime(path, (0, 0))
+    links = [old_model / "link", old_model.parent / "98"]
+    for link in links:
+        link.symlink_to(outside)
+    if database == "lost":
+        (work.root / "metadata.sqlite").unlink()
+    (tmp_path / "bad.csv").write_text(
+        "weight_pounds,is_male,mother_race,mother_age,plurality,gestation_weeks\n7,true,1,x,1,40\n"
+    )
+    assert run("natality", work.work_dir, "--data", tmp_path / "bad.csv").status == 2
+    assert cli("clean").status == 0
+    assert not (old_model / "Format-Serving/saved_model.pb").exists()
+    assert {path.read_text() for path in mine} == {"mine"}
+    assert all(link.is_symlink() for link in links)
+
+
+def test_a_damaged_served_version_stops_a_run_that_is_all_cached(trained, run, tmp_path):
+    copy = trained("natality").copy(tmp_path)
+    (copy.model_dir / "saved_model.pb").unlink()
+    refused = run("natality", copy.work_dir)
+    assert refused.status == 2 and "saved_model.pb is missing" in refused.messages
+    replaced = run("natality", copy.work_dir, "--replace-served")
+    assert replaced.result["version"] == 2 and "Trainer" not in replaced.executed

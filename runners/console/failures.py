@@ -1,3 +1,0 @@
-from tfxpress.failures import explain
-
-__all__ = ["explain"]
