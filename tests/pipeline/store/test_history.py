@@ -209,7 +209,7 @@ def test_rollback_on_cloud_storage(work, monkeypatch, tmp_path):
     for path in files(work.model_dir):
         name = path.relative_to(work.model_dir).as_posix()
         same = bucket.objects[f"serving/4/{name}"] == path.read_bytes()
-        assert same == (name != versions.PROVENANCE_FILE)
+        assert same == (name not in (versions.PROVENANCE_FILE, versions.CHECKSUMS_FILE))
 
 
 def test_clean_frees_old_artifacts_and_keeps_versions_reports_and_the_cache(work, cli, run):
