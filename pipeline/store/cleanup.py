@@ -14,7 +14,7 @@ from pathlib import Path
 from components.artifacts import publishing, versions
 from components.base.step import fingerprint
 from modules.errors import InputError
-from pipeline.store import history, lineage, manifests
+from pipeline.store import history, lineage, manifests, tracing
 from pipeline.store.manifests import Manifest
 from pipeline.store.workdir import METADATA, RUN_ID, TABLES, WorkDir
 
@@ -33,7 +33,7 @@ class Removed:
 
 
 def clean(work_dir: WorkDir, keep: int, dry_run: bool) -> list[Removed]:
-    runs = history.read(work_dir)
+    runs = tracing.with_pushes(work_dir, history.read(work_dir))
     kept = _kept_runs(work_dir, runs, keep)
     uris = [uri for run_id in kept for uri in history.artifact_uris(work_dir, run_id)]
     needed, removed = set(manifests.folders_of(uris)), []

@@ -43,10 +43,14 @@ def versions_in(work_dir: WorkDir) -> list[Version]:
 
 
 def runs_in(work_dir: WorkDir, note: Callable[[str], None]) -> list[history.RunRecord]:
-    """The history, with the push of any run that was killed or failed before recording it."""
     runs, unreadable = history.read_or_say_why(work_dir)
     if unreadable:
         note(unreadable)
+    return with_pushes(work_dir, runs)
+
+
+def with_pushes(work_dir: WorkDir, runs: Sequence[history.RunRecord]) -> list[history.RunRecord]:
+    """Adds the push of any run that was killed, or failed, before it could record it."""
     serving_dir = str(work_dir.serving)
     pushes: dict[str, dict[str, Any]] = {}
     for number in versions.list_versions(serving_dir):

@@ -7,7 +7,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from components.base.locations import own_temporary_folder
 from tfxpress.calling import operation
@@ -26,7 +26,7 @@ class Terminal(contextlib.ExitStack):
         super().__init__()
         self.verbose = verbose
         self.log_path: Path | None = None
-        self.out = self._keep(1, io.FileIO if streams_output else _Unstoppable)
+        self.out = self._keep(1, io.TextIOWrapper if streams_output else _Unstoppable)
         self.err = self._keep(2, _Unstoppable)
         # The API's notes go to `sys.stderr`.
         self.enter_context(contextlib.redirect_stderr(self.err))
@@ -56,21 +56,24 @@ class Terminal(contextlib.ExitStack):
         self.enter_context(operation(log_path, self.verbose))
         self.log_path = None if self.verbose else log_path
 
-    def _keep(self, descriptor: int, kind: type[io.FileIO]) -> TextIO:
-        file = io.BufferedWriter(kind(os.dup(descriptor), "w"))
-        kept = io.TextIOWrapper(file, "utf-8", "replace", line_buffering=file.isatty())
+    def _keep(self, descriptor: int, kind: type[io.TextIOWrapper]) -> TextIO:
+        file = open(os.dup(descriptor), "wb")  # noqa: SIM115
+        kept = kind(file, "utf-8", "replace", line_buffering=file.isatty())
         self.callback(_close, kept)
         return kept
 
 
-class _Unstoppable(io.FileIO):
+class _Unstoppable(io.TextIOWrapper):
     """Drops what is written once the reader, such as `head`, has gone."""
 
-    def write(self, content: Any) -> int:
-        try:
-            return super().write(content)
-        except BrokenPipeError:
-            return len(content)
+    def write(self, text: str) -> int:
+        with contextlib.suppress(BrokenPipeError):
+            super().write(text)
+        return len(text)
+
+    def flush(self) -> None:
+        with contextlib.suppress(BrokenPipeError):
+            super().flush()
 
 
 @contextlib.contextmanager
