@@ -9,8 +9,10 @@ Rows are flat Arrow columns in one canonical form, so that no later step knows t
 | boolean        | string     | `true` or `false`                               |
 | date           | string     | `2020-01-31`                                    |
 | timestamp      | string     | `2020-01-31 23:59:59`, in UTC                   |
+| categories     | list       | Of strings: sorted, each once, none null.       |
+| vector         | list       | Of float64, none null.                          |
 
-Null is the only missing value: an empty string never occurs.
+Null is the only missing value: an empty string or list never occurs.
 """
 
 import abc
@@ -32,9 +34,13 @@ CHUNK_ROWS = 131_072
 CHUNK_BYTES = 32 * 2**20
 # An int64 column in every chunk: the row's number in its file, counting from 1.
 ROW_NUMBER = "__row_number__"
+# The kinds that are lists, and the kind of their items.
+ITEM_KINDS: dict[str, Kind] = {"categories": "category", "vector": "number"}
 
 
 def arrow_type(kind: Kind) -> pa.DataType:
+    if item := ITEM_KINDS.get(kind):
+        return pa.list_(arrow_type(item))
     return pa.float64() if kind == "number" else pa.string()
 
 
@@ -66,7 +72,8 @@ class Source(abc.ABC):
     """Rows at one location. Picklable; making one touches neither disk nor network.
 
     For training, the task's query and row limit apply and every column but the key must exist.
-    For prediction neither applies, and the key and carried columns may be absent.
+    For prediction the row limit does not apply, the query only computes the features that the
+    input lacks, and the key and carried columns may be absent.
     """
 
     def __init__(self, task: Task, location: str, purpose: Literal["training", "prediction"]):
@@ -77,7 +84,19 @@ class Source(abc.ABC):
         self.row_limit = task.source.limit if self.for_training else None
 
     def announce(self, note: Callable[[str], None]) -> None:  # noqa: B027
-        """Says what reading will cost, if anything."""
+        """Says what reading will cost or skip, if anything."""
+
+    def files(self) -> Sequence[str]:
+        """Every file, local or gs://, that reading would open. Lists, and reads nothing."""
+        return []
+
+    def row_columns(self) -> list[str] | None:
+        """If the query multiplies rows, the columns that all copies of a row share."""
+        return None
+
+    def query_kinds(self) -> dict[str, Kind]:
+        """The kinds that the query's input columns are read as."""
+        return {}
 
     @abc.abstractmethod
     def version(self) -> str:

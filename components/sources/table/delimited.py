@@ -21,8 +21,8 @@ import pyarrow.csv
 
 from components.sources.base import Reject
 from components.sources.table.table_file import MAX_ROW_BYTES, TableFile
+from components.sources.values.arrays import holds
 from components.sources.values.records import MAX_REJECT_TEXT, Records, plain_name
-from components.sources.values.spellings import holds
 from modules.errors import InputError
 from modules.task.source import SourceSection
 

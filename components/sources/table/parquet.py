@@ -15,6 +15,8 @@ _ROWS_AT_ONCE = 4096
 
 
 class ParquetFile(TableFile):
+    is_typed = True
+
     def __init__(self, name: str, path: str, settings: SourceSection) -> None:
         super().__init__(name, path, settings)
         with self.explaining_faults(), pq.ParquetFile(path) as file:

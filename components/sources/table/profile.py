@@ -8,9 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from components.sources.table.formats import open_table
-from components.sources.values.canonical import as_text, doubt_error, is_text
+from components.sources.values import lists, times, units
+from components.sources.values.arrays import is_list, is_moment, is_numeric, is_span, is_text, total
+from components.sources.values.canonical import doubt_error
 from components.sources.values.records import Records, match_names
-from components.sources.values.spellings import CellKind, Spellings, means_missing, total
+from components.sources.values.spellings import CellKind, Spellings, means_missing
+from components.sources.values.typed import as_text
 from modules.errors import InputError
 from modules.task.source import SourceSection
 
@@ -21,8 +24,12 @@ _PARSED_KINDS: tuple[CellKind, ...] = ("number", "boolean", "timestamp")
 _PATTERNS = {
     "fraction": r"[.,]\d|\d[eE]",
     "code": r"^[0+]\d+$|^\d{19,}$",
-    "clock": r"\d:\d",
+    "clock": r"\d:\d|\dT\d|\d ?[AaPp][Mm]$",
+    # A date that was stored as midnight in some zone, and would be another day in UTC.
+    "zoned midnight": r"[ T]00:00(:00(\.0+)?)? ?([-+]\d|[A-Z]{3})",
+    "month": r"^(\d{4}[-/]\d\d|\pL+\.?,?[- ]\d{4})$",
     "phrase": r"\S\s+\S+\s+\S",
+    "list": r"(?s)^\[.*\]$",
 }
 
 
@@ -36,7 +43,7 @@ class Profile:
     filled: int = 0
     # Of the filled cells, those like `NA`.
     placeholders: int = 0
-    # The first MAX_DISTINCT values, with their counts.
+    # The first MAX_DISTINCT values, with their counts. Of a stored list, its items.
     counts: Counter[str] = field(default_factory=Counter)
     # Cells that repeat another of their chunk. Past MAX_DISTINCT this stands in for `counts`.
     repeats: int = 0
@@ -44,6 +51,11 @@ class Profile:
     failures: Counter[CellKind] = field(default_factory=Counter)
     doubts: dict[CellKind, InputError] = field(default_factory=dict)
     date_order: str | None = None
+    # The unit that most of its first values carry.
+    usual_unit: str | None = None
+    # Of lists that are not empty: how many have each length, and their items as a column.
+    lengths: Counter[int] = field(default_factory=Counter)
+    items: "Profile | None" = None
 
     @property
     def distinct(self) -> int:
@@ -52,24 +64,53 @@ class Profile:
         return max(MAX_DISTINCT, self.filled - self.repeats)
 
     @property
+    def unit(self) -> str | None:
+        """What `source.units` must say for the column to be read as its `kind`."""
+        if is_span(self.stored):
+            return "time"
+        return self.usual_unit if self.usual_unit and self.kind == "number" else None
+
+    @property
     def kind(self) -> CellKind:
         """Raises InputError if the values can be read in two ways."""
         given = self.filled - self.placeholders
+        if self.items and (is_list(self.stored) or self.matches["list"] >= 0.9 * given):
+            return self._list_kind(self.items)
         if not given:
             return "category"
+        if is_span(self.stored):
+            return "number"
         if not self.failures["boolean"] and not self._fits("number"):
             return "boolean"
         for kind in _PARSED_KINDS:
             if self._fits(kind) and kind in self.doubts:
                 raise self.doubts[kind]
         if self._fits("number"):
-            if self.matches["fraction"]:
+            if self.matches["fraction"] or self.usual_unit:
                 return "number"
             return "category" if self.matches["code"] else "integer"
         if self._fits("timestamp"):
-            return "timestamp" if self.matches["clock"] else "date"
+            return "timestamp" if self.matches["clock"] > self.matches["zoned midnight"] else "date"
         is_prose = 2 * self.matches["phrase"] > given and self.distinct > min(50, given / 2)
         return "text" if is_prose else "category"
+
+    @property
+    def query_kind(self) -> CellKind:
+        """For a column that the task does not declare: text, where a kind would lose some of it."""
+        kind = self.kind
+        if self.unit and self.unit not in units.CURRENCIES:
+            return "text"
+        if kind in ("categories", "vector") or (kind == "date" and self.matches["month"]):
+            return "text"
+        if kind == "number" and not self.matches["fraction"]:
+            return "integer"
+        return "timestamp" if kind == "date" and self.matches["clock"] else kind
+
+    def _list_kind(self, items: "Profile") -> CellKind:
+        """Numbers in lists of differing lengths are codes, such as those of products."""
+        usual = max(self.lengths.values(), default=0)
+        is_fixed = usual >= (1 - _MAX_FAILED_SHARE) * self.lengths.total()
+        return "vector" if is_fixed and items.kind in ("number", "integer") else "categories"
 
     def _fits(self, kind: CellKind) -> bool:
         given = self.filled - self.placeholders
@@ -107,18 +148,26 @@ def profile_columns(
 
 
 def is_flat(stored: pa.DataType) -> bool:
-    """Whether its values have a spelling as text."""
-    checks = (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal128)
-    others = (pa.types.is_boolean, pa.types.is_date, pa.types.is_timestamp, pa.types.is_time)
-    return is_text(stored) or any(check(stored) for check in (*checks, *others))
+    """Whether its values, or a list's items, have a spelling as text."""
+    stored = stored.value_type if is_list(stored) else stored
+    stored = stored.value_type if pa.types.is_dictionary(stored) else stored
+    checks = (is_text, is_numeric, is_moment, is_span, pa.types.is_boolean)
+    return any(check(stored) for check in checks) and not pa.types.is_decimal256(stored)
 
 
 def _add(profiles: dict[str, Profile], records: Records, spellings: Spellings) -> None:
-    values, counts = {}, {}
+    texts, values, counts = {}, {}, {}
     for name, column in records.columns.items():
-        tally = spellings.trimmed(as_text(column)).drop_null().value_counts()
-        values[name], counts[name] = tally.field("values"), tally.field("counts")
-        _count(profiles[name], values[name], counts[name], len(records))
+        profile = profiles[name]
+        if is_list(column.type):
+            _add_lists(profile, name, column, spellings.settings)
+            continue
+        texts[name] = _texts(name, column, spellings)
+        values[name], counts[name] = _count(profile, texts[name])
+        if is_text(column.type):
+            _find_unit(profile, name, values[name], counts[name], spellings)
+        if profile.matches["list"] > profile.filled / 2:
+            _add_lists(profile, name, lists.lists_in(texts[name]), spellings.settings)
     for kind in _PARSED_KINDS:
         hopeful = {name: values[name] for name in values if not profiles[name]._is_hopeless(kind)}
         results = spellings.parse(hopeful, dict.fromkeys(hopeful, kind))
@@ -130,11 +179,51 @@ def _add(profiles: dict[str, Profile], records: Records, spellings: Spellings) -
             if parsed.failed is not None:
                 profile.failures[kind] += total(counts[name].filter(parsed.failed))
             if parsed.doubt and kind not in profile.doubts:
-                profile.doubts[kind] = doubt_error(records, name, parsed.doubt)
+                value = values[name].filter(parsed.doubt.cells)[0]
+                position = records.position(pc.index(texts[name], value).as_py())
+                place = f"{records.file}, {position}"
+                profile.doubts[kind] = doubt_error(place, name, value.as_py(), parsed.doubt)
 
 
-def _count(profile: Profile, values: pa.Array, counts: pa.Array, rows: int) -> None:
-    profile.rows += rows
+def _texts(name: str, column: pa.Array, spellings: Spellings) -> pa.Array:
+    column = spellings.without_codes(name, column)
+    if getattr(column.type, "tz", None) not in (None, "UTC"):
+        local = as_text(times.wall_clock(column))
+        return pc.binary_join_element_wise(local, "UTC", " ")
+    return spellings.trimmed(name, as_text(column))
+
+
+def _find_unit(
+    profile: Profile, name: str, values: pa.Array, counts: pa.Array, spellings: Spellings
+) -> None:
+    """From the first chunk in which the column has values."""
+    if profile.filled - profile.placeholders <= total(counts):
+        given = pc.invert(means_missing(values))
+        found = units.usual_unit(values.filter(given)[:2000], counts.filter(given)[:2000])
+        profile.usual_unit = spellings.settings.units.get(name, found)
+    if profile.usual_unit:
+        spellings.units[name] = profile.usual_unit
+
+
+def _add_lists(profile: Profile, name: str, column: pa.Array, settings: SourceSection) -> None:
+    lengths = pc.list_value_length(column).drop_null().value_counts().to_pylist()
+    profile.lengths.update({found["values"]: found["counts"] for found in lengths})
+    del profile.lengths[0]
+    profile.items = profile.items or Profile(column.type.value_type)
+    # A million embeddings are judged by their first numbers.
+    if profile.items.rows < 10 * MAX_DISTINCT:
+        items = pa.record_batch([pc.list_flatten(column)[: 10 * MAX_DISTINCT]], [name])
+        plain = settings.model_copy(update={"decimal": ".", "date_order": "day-first"})
+        _add({name: profile.items}, Records.of_batch("", items, 1), Spellings(plain))
+    if is_list(profile.stored):
+        profile.rows += len(column)
+        profile.filled, profile.counts = profile.lengths.total(), profile.items.counts
+
+
+def _count(profile: Profile, texts: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """Returns the different values, and how often each occurs."""
+    values, counts = texts.drop_null().value_counts().flatten()
+    profile.rows += len(texts)
     profile.filled += total(counts)
     profile.repeats += total(counts) - len(values)
     profile.placeholders += total(counts.filter(means_missing(values)))
@@ -145,3 +234,4 @@ def _count(profile: Profile, values: pa.Array, counts: pa.Array, rows: int) -> N
         starts = pc.utf8_slice_codeunits(values[:MAX_DISTINCT], 0, 200).to_pylist()
         for start, count in zip(starts, counts[:MAX_DISTINCT].to_pylist(), strict=True):
             profile.counts[start] += count
+    return values, counts

@@ -21,6 +21,8 @@ class TableFile(abc.ABC):
 
     has_rows: bool
     separator: str | None = None
+    # Whether the format stores types, so that a string of digits was meant as a string.
+    is_typed = False
 
     def __init__(self, name: str, path: str, settings: SourceSection) -> None:
         self.name = name

@@ -1,15 +1,29 @@
-"""From columns of any Arrow type, as files and queries give them, to canonical rows."""
+"""From columns of any Arrow type, as files, queries and requests give them, to canonical rows."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+import json
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from components.sources.base import ROW_NUMBER, Chunk, Source, arrow_type
-from components.sources.values.engine import one_array, over_values
-from components.sources.values.records import Records, match_names
+from components.sources.base import ITEM_KINDS, ROW_NUMBER, Chunk, Source, arrow_type
+from components.sources.values import lists, times
+from components.sources.values.arrays import (
+    finite,
+    flags,
+    holds,
+    is_list,
+    is_moment,
+    is_numeric,
+    is_span,
+    is_text,
+    total,
+    without,
+)
+from components.sources.values.records import Records, match_names, plain_name
 from components.sources.values.spellings import (
     CellKind,
     Doubt,
@@ -17,31 +31,33 @@ from components.sources.values.spellings import (
     Spellings,
     booleans,
     composed,
-    finite,
-    holds,
     means_missing,
-    total,
 )
+from components.sources.values.typed import as_float64, as_text, decoded, leaf_fields, with_fields
+from components.sources.values.units import unit_in
 from modules.errors import InputError, suggestion
 from modules.task import Task
 from modules.task.section import Kind
 from modules.task.source import SourceSection
 
 MAX_FIELD_BYTES = 2**20
-_TOO_LARGE = "is too large for a 32-bit float"
 _EXPECTED = {
     "number": "a number",
     "integer": "a whole number",
     "boolean": "true or false",
     "date": "a date, such as 2020-01-31",
     "timestamp": "a time, such as 2020-01-31 23:59:59",
+    "categories": 'a list of categories, such as ["a", "b"]',
+    "vector": "a list of numbers without gaps, such as [0.5, 2]",
 }
 
 
 def check_schema(source: Source, schema: pa.Schema, origin: str) -> None:
     """Refuses absent columns, and types that cannot convert, before any row is read."""
-    for name, place in find_columns(source, schema.names, origin).items():
-        kind, found = source.columns[name], schema.types[place]
+    structs = [field for field in schema if pa.types.is_struct(field.type)]
+    fields = [*schema, *(leaf for field in structs for leaf in leaf_fields(field))]
+    for name, place in find_columns(source, [field.name for field in fields], origin).items():
+        kind, found = source.columns[name], fields[place].type
         if cast := _needed_cast(name, found, kind):
             raise InputError(
                 f"{origin}: column '{name}' has the type {found}, which cannot be read as a "
@@ -64,7 +80,7 @@ def canonical_columns(
     settings: SourceSection,
     keys: Collection[str] = (),
 ) -> tuple[dict[str, pa.Array], dict[int, str]]:
-    """Strings from a request as canonical columns, and why each bad row is bad, by index.
+    """Columns from requests as canonical ones, and why each bad row is bad, by index.
 
     No row lends its conventions to another, since the rows may come from different callers.
     `keys` keep their bytes.
@@ -72,15 +88,11 @@ def canonical_columns(
     converted = {}
     reasons: dict[int, str] = {}
     for name, cells in columns.items():
-        parsed = Spellings(settings, learns=False).parse({name: cells}, kinds)[name]
+        spellings = Spellings(settings, learns=False)
+        parsed = _parse({name: cells}, kinds, spellings, reasons)[name]
         if parsed.doubt:
-            doubtful = pc.is_in(pc.utf8_trim_whitespace(cells), parsed.doubt.values)
-            _add_reasons(reasons, name, cells, doubtful, parsed.doubt.remedy)
-        _add_failures(reasons, name, cells, parsed, kinds[name])
-        if name not in keys:
-            parsed = _canonical(parsed.values, kinds[name])
-            _add_reasons(reasons, name, cells, parsed.failed, _TOO_LARGE)
-        converted[name] = parsed.values
+            _add_reasons(reasons, name, cells, parsed.doubt.cells, parsed.doubt.remedy)
+        converted[name] = _canonical(name, parsed.values, kinds[name], reasons, name in keys)
     return converted, reasons
 
 
@@ -113,31 +125,23 @@ def to_chunk(
     source: Source, records: Records, spellings: Spellings, chunk_id: str, filtered: int = 0
 ) -> Chunk:
     """An absent key or carried column comes out as nulls."""
-    header = list(records.columns)
+    given = with_fields(records.columns)
+    header = list(given)
     places = find_columns(source, header, records.file)
-    records = replace(
-        records, columns={name: records.columns[header[place]] for name, place in places.items()}
-    )
-    inputs = {
-        name: column if _is_native(column.type, source.columns[name]) else as_text(column)
-        for name, column in records.columns.items()
-    }
-    values, reasons = _parse(records, inputs, source.columns, spellings)
+    records = replace(records, columns={name: given[header[at]] for name, at in places.items()})
+    reasons: dict[int, str] = {}
+    values = _certain(records, _parse(records.columns, source.columns, spellings, reasons))
     columns, repeated = {}, repeated_columns(source.task)
     label = source.task.label if source.for_training else None
     for name, kind in source.columns.items():
         if name not in values:
             columns[name] = pa.nulls(len(records), arrow_type(kind))
             continue
-        if name in repeated and kind == "category" and not (label and name == label.column):
-            columns[name] = values[name]  # To the byte, so that predictions join back.
-            continue
-        parsed, problem = _canonical(values[name], kind), _TOO_LARGE
-        if label and name == label.column and label.classes:
-            parsed = _match_classes(parsed.values, label.classes)
-            problem = f"is not one of label.classes ({', '.join(label.classes[:10])})"
-        columns[name] = parsed.values
-        _add_reasons(reasons, name, inputs[name], parsed.failed, problem)
+        is_label = label is not None and name == label.column
+        is_key = name in repeated and not is_label
+        columns[name] = _canonical(name, values[name], kind, reasons, is_key)
+        if label and is_label and label.classes:
+            columns[name] = _match_classes(name, columns[name], label.classes, reasons)
     records = records.rejecting(reasons, columns)
     rows = pa.RecordBatch.from_pydict(
         {**records.columns, ROW_NUMBER: pa.array(records.numbers, pa.int64())}
@@ -147,50 +151,23 @@ def to_chunk(
 
 def typed(records: Records, kinds: Mapping[str, CellKind], spellings: Spellings) -> Records:
     """A query's input: text is parsed as its kind, and other columns keep their own type."""
-    inputs = {
-        name: as_text(column) if is_text(column.type) else column
-        for name, column in records.columns.items()
-    }
-    values, reasons = _parse(records, inputs, kinds, spellings)
-    return records.rejecting(reasons, values)
+    reasons: dict[int, str] = {}
+    kept, parsed_as = {}, {}
+    for name, column in records.columns.items():
+        kind = kinds.get(name, "text")
+        if is_text(column.type):
+            parsed_as[name] = kind
+        elif name in spellings.settings.replace and not pa.types.is_nested(column.type):
+            parsed_as[name] = "number" if kind == "text" and is_numeric(column.type) else kind
+        else:
+            kept[name] = _without_nulls(name, column, spellings)
+    texts = {name: as_text(records.columns[name]) for name in parsed_as}
+    values = kept | _certain(records, _parse(texts, parsed_as, spellings, reasons))
+    return records.rejecting(reasons, {name: values[name] for name in records.columns})
 
 
-def is_text(found: pa.DataType) -> bool:
-    found = found.value_type if pa.types.is_dictionary(found) else found
-    return found in (pa.string(), pa.large_string(), pa.null())
-
-
-def as_text(column: pa.Array) -> pa.Array:
-    """A whole float or decimal loses its `.0`, so that it names the category that 1 does."""
-    if pa.types.is_dictionary(column.type):
-        column = column.dictionary_decode()
-    if pa.types.is_timestamp(column.type):
-        return _canonical(column, "timestamp").values
-    if pa.types.is_floating(column.type):
-        column = finite(column)
-        whole = pc.and_(pc.equal(pc.floor(column), column), pc.less(pc.abs(column), 2.0**63))
-        integers = column.cast(pa.int64(), safe=False).cast(pa.string())
-        return pc.if_else(whole, integers, column.cast(pa.string()))
-    if pa.types.is_decimal(column.type):
-        digits = over_values("SELECT cell::VARCHAR AS digits FROM cells", column)["digits"]
-        return pc.replace_substring_regex(one_array(digits), r"\.0*$|(\.\d*[1-9])0+$", r"\1")
-    return column.cast(pa.string())
-
-
-def as_float64(column: pa.Array) -> pa.Array:
-    """The numbers that a CSV export would show: a 32-bit 0.1 is 0.1, not 0.10000000149."""
-    if pa.types.is_decimal(column.type):
-        column = as_text(column)  # Arrow's own cast is off in the last digit.
-    elif column.type == pa.float32() and total(pc.not_equal(pc.floor(column), column)):
-        column = column.cast(pa.string())
-    return column.cast(pa.float64(), safe=False)
-
-
-def doubt_error(records: Records, name: str, doubt: Doubt) -> InputError:
-    cells = pc.utf8_trim_whitespace(as_text(records.columns[name]))
-    value = doubt.values[0].as_py()
-    position = records.position(pc.index(cells, value).as_py())
-    return InputError(f"{records.file}, {position}: {name} = '{value}' {doubt.remedy}")
+def doubt_error(place: str, name: str, value: str, doubt: Doubt) -> InputError:
+    return InputError(f"{place}: {name} = '{value.strip()}' {doubt.remedy}")
 
 
 def class_keys(labels: pa.Array) -> pa.Array:
@@ -205,102 +182,176 @@ def repeated_columns(task: Task) -> set[str]:
 
 
 def _parse(
-    records: Records,
-    inputs: Mapping[str, pa.Array],
+    columns: Mapping[str, pa.Array],
     kinds: Mapping[str, CellKind],
     spellings: Spellings,
-) -> tuple[dict[str, pa.Array], dict[int, str]]:
-    """The columns with their text parsed, and the reason for each row that fails, by index."""
-    texts = {name: column for name, column in inputs.items() if column.type == pa.string()}
-    values = {
-        name: finite(column) if pa.types.is_floating(column.type) else column
-        for name, column in inputs.items()
-    }
-    reasons: dict[int, str] = {}
-    kinds = {name: kinds.get(name, "text") for name in texts}
-    for name, parsed in spellings.parse(texts, kinds).items():
-        if parsed.doubt:
-            raise doubt_error(records, name, parsed.doubt)
-        values[name] = parsed.values
-        _add_failures(reasons, name, texts[name], parsed, kinds[name])
-    return values, reasons
+    reasons: dict[int, str],
+) -> dict[str, Parsed]:
+    """The one way from any column to values of its kind. Adds the rows that fail to `reasons`."""
+    parsed, texts = {}, {}
+    for name, column in columns.items():
+        column = decoded(column)
+        if kinds[name] in ITEM_KINDS:
+            parsed[name] = _parse_lists(name, column, kinds[name], spellings)
+        elif _is_native(column.type, kinds[name]) and name not in spellings.settings.replace:
+            parsed[name] = Parsed(_without_nulls(name, column, spellings))
+        else:
+            texts[name] = as_text(column)
+    parsed |= spellings.parse(texts, kinds)
+    for name, column in columns.items():
+        cells = texts.get(name, column)
+        if cells.type == pa.string() and cells.nbytes > MAX_FIELD_BYTES:
+            long = pc.greater(pc.binary_length(cells), MAX_FIELD_BYTES)
+            problem = f"is over the limit of {MAX_FIELD_BYTES:,} bytes for a field"
+            _add_reasons(reasons, name, cells, long, problem)
+        if parsed[name].failed is not None:
+            explain = _explainer(name, kinds[name], spellings.units.get(name))
+            _add_reasons(reasons, name, cells, parsed[name].failed, explain)
+    return parsed
 
 
-def _add_failures(
-    reasons: dict[int, str], name: str, cells: pa.Array, parsed: Parsed, kind: CellKind
-) -> None:
-    if cells.nbytes > MAX_FIELD_BYTES:
-        long = pc.greater(pc.binary_length(cells), MAX_FIELD_BYTES)
-        problem = f"is over the limit of {MAX_FIELD_BYTES:,} bytes for a field"
-        _add_reasons(reasons, name, cells, long, problem)
+def _parse_lists(name: str, column: pa.Array, kind: CellKind, spellings: Spellings) -> Parsed:
+    """Each item is read as a cell of its own would be."""
+    rows = len(column)
+    failed = np.zeros(rows, bool)
+    if not is_list(column.type):
+        cells = spellings.trimmed(name, as_text(column))
+        column = lists.lists_in(cells)
+        failed = flags(pc.and_(cells.is_valid(), column.is_null()))
+    items = lists.items_of(column)
+    # Inside a list the comma separates items, so the decimal mark is the point.
+    inner = Spellings(spellings.settings.model_copy(update={"decimal": "."}), learns=False)
+    parsed = _parse({name: items.values}, {name: ITEM_KINDS[kind]}, inner, {})[name]
+    if kind == "categories":
+        sets = lists.as_sets(items._replace(values=composed(parsed.values)), rows)
+        return Parsed(sets, pa.array(failed))
+    numbers = as_float64(parsed.values)
+    known = lists.rows_with(items, numbers.is_valid(), rows)
+    failed = failed | (known & lists.rows_with(items, numbers.is_null(), rows))
+    failed |= lists.rows_with(items, _too_large(numbers), rows)
     if parsed.failed is not None:
-        _add_reasons(reasons, name, cells, parsed.failed, f"is not {_EXPECTED[kind]}")
+        failed |= lists.rows_with(items, parsed.failed, rows)
+    kept = (known & ~failed)[items.rows]
+    vectors = lists.as_lists(lists.Items(numbers.filter(pa.array(kept)), items.rows[kept]), rows)
+    return Parsed(vectors, pa.array(failed))
+
+
+def _without_nulls(name: str, column: pa.Array, spellings: Spellings) -> pa.Array:
+    """Of a column that keeps its type."""
+    column = decoded(column)
+    if column.type == pa.bool_() and spellings.settings.nulls_of(name):
+        return without(column, spellings.trimmed(name, as_text(column)).is_null())
+    column = finite(column) if pa.types.is_floating(column.type) else column
+    return spellings.without_codes(name, column)
+
+
+def _certain(records: Records, parsed: Mapping[str, Parsed]) -> dict[str, pa.Array]:
+    for name, (_, _, doubt) in parsed.items():
+        if doubt:
+            index = int(flags(doubt.cells).argmax())
+            place = f"{records.file}, {records.position(index)}"
+            raise doubt_error(place, name, records.columns[name][index].as_py(), doubt)
+    return {name: found.values for name, found in parsed.items()}
+
+
+def _explainer(name: str, kind: CellKind, unit: str | None) -> Callable[[str], str]:
+    """Says why a cell does not convert. Rows may all fail, so each shape is looked at once."""
+    shapes: dict[str, str | None] = {}
+
+    def explain(cell: str) -> str:
+        if kind != "number":
+            return f"is not {_EXPECTED[kind]}"
+        if unit:
+            return f"is not a number in the unit of the column's other values, '{unit}'"
+        shape = re.sub(r"\d+", "1", cell)
+        if shape not in shapes and len(shapes) < 20:
+            shapes[shape] = unit_in(cell)
+        if found := shapes.get(shape):
+            setting = f"source.units = {_toml({name: found})}"
+            return f"is not a plain number. If the whole column has this unit, set {setting}"
+        return "is not a number"
+
+    return explain
+
+
+def _toml(table: Mapping[str, object]) -> str:
+    return json.dumps(table, ensure_ascii=False, separators=(", ", " = "))
 
 
 def _add_reasons(
-    reasons: dict[int, str], name: str, cells: pa.Array, failed: pa.Array | None, problem: str
+    reasons: dict[int, str],
+    name: str,
+    cells: pa.Array,
+    failed: pa.Array | None,
+    problem: str | Callable[[str], str],
 ) -> None:
     if failed is not None and total(failed):
         indices = pc.indices_nonzero(failed.fill_null(False))
         for index, cell in zip(indices.to_pylist(), cells.take(indices).to_pylist(), strict=True):
-            reasons.setdefault(index, f"{name} = {str(cell)[:60]!r} {problem}")
+            shown = str(cell)[:60]
+            cause = problem if isinstance(problem, str) else problem(shown)
+            reasons.setdefault(index, f"{name} = {shown!r} {cause}")
 
 
-def is_numeric(found: pa.DataType) -> bool:
-    return bool(
-        pa.types.is_integer(found) or pa.types.is_floating(found) or pa.types.is_decimal(found)
-    )
-
-
-def _is_moment(found: pa.DataType) -> bool:
-    return bool(pa.types.is_date(found) or pa.types.is_timestamp(found))
-
-
-def _is_native(found: pa.DataType, kind: Kind) -> bool:
+def _is_native(found: pa.DataType, kind: CellKind) -> bool:
     """Whether values of this type convert without going through text."""
     if kind == "number":
-        return is_numeric(found) or found == pa.bool_()
+        return is_numeric(found) or is_span(found) or found == pa.bool_()
     if kind == "boolean":
         return bool(found == pa.bool_())
-    return kind in ("date", "timestamp") and _is_moment(found)
+    return kind in ("date", "timestamp") and is_moment(found)
 
 
 def _needed_cast(name: str, found: pa.DataType, kind: Kind) -> str | None:
     found = found.value_type if pa.types.is_dictionary(found) else found
     if is_text(found):
         return None
-    if pa.types.is_list(found) or pa.types.is_large_list(found):
-        return f"{name}[SAFE_OFFSET(0)] or ARRAY_TO_STRING({name}, ' ')"
+    if kind in ITEM_KINDS:
+        item = found.value_type if is_list(found) else found
+        cast = _needed_cast("item", item, ITEM_KINDS[kind])
+        return cast and f"ARRAY(SELECT {cast} FROM UNNEST({name}) AS item)"
+    if is_list(found):
+        return f"{name}[SAFE_OFFSET(0)], or give it the kind categories or vector"
     if pa.types.is_nested(found):
         return f"{name}.FIELD or TO_JSON_STRING({name})"
     if pa.types.is_decimal256(found):
         return f"CAST({name} AS {'FLOAT64' if kind == 'number' else 'STRING'})"
-    if _is_moment(found):
+    if is_moment(found):
         fits = kind not in ("number", "boolean")
         return None if fits else f"UNIX_SECONDS(CAST({name} AS TIMESTAMP))"
     if is_numeric(found) or found == pa.bool_():
         return f"TIMESTAMP_SECONDS({name})" if kind == "timestamp" else None
-    if pa.types.is_time(found):
-        return None if kind in ("category", "text") else f"EXTRACT(HOUR FROM {name})"
+    if is_span(found) and kind in ("number", "category", "text"):
+        return None
     return f"CAST({name} AS STRING)"
 
 
-def _canonical(values: pa.Array, kind: Kind) -> Parsed:
+def _too_large(numbers: pa.Array) -> pa.Array:
+    """For the model, which computes in float32."""
+    return pc.is_inf(numbers.cast(pa.float32(), safe=False))
+
+
+def _canonical(
+    name: str, values: pa.Array, kind: Kind, reasons: dict[int, str], is_key: bool
+) -> pa.Array:
+    # A key stays the same to the byte, so that predictions join back.
+    if kind in ITEM_KINDS or (is_key and kind == "category"):
+        return values
     if kind == "number":
         numbers = as_float64(values)
-        return Parsed(numbers, pc.is_inf(numbers.cast(pa.float32(), safe=False)))
+        _add_reasons(reasons, name, values, _too_large(numbers), "is too large for a 32-bit float")
+        return numbers
     if kind in ("date", "timestamp"):
-        # NumPy rounds down before 1970 too, and a zoned Arrow time is stored in UTC.
-        moments = values.to_numpy(zero_copy_only=False)
-        unit = "datetime64[D]" if kind == "date" else "datetime64[s]"
-        values = pa.array(moments.astype(unit), mask=np.isnat(moments))
+        values = times.dates_of(values) if kind == "date" else times.floored(values, "s")
     text = composed(values.cast(pa.string()))
     if kind == "text" and holds(text, b"\r"):
-        text = pc.replace_substring_regex(text, r"\r\n?", "\n")
-    return Parsed(text)
+        return pc.replace_substring_regex(text, r"\r\n?", "\n")
+    return text
 
 
-def _match_classes(labels: pa.Array, classes: Sequence[str]) -> Parsed:
+def _match_classes(
+    name: str, labels: pa.Array, classes: Sequence[str], reasons: dict[int, str]
+) -> pa.Array:
     encoded, declared = labels.dictionary_encode(), pa.array(classes, pa.string())
     distinct = encoded.dictionary
     found = pc.coalesce(
@@ -311,4 +362,15 @@ def _match_classes(labels: pa.Array, classes: Sequence[str]) -> Parsed:
         found = pc.coalesce(found, pc.index_in(booleans(distinct), truths))
     matched = declared.take(found)
     failed = pc.and_not(found.is_null(), means_missing(distinct))
-    return Parsed(matched.take(encoded.indices), failed.take(encoded.indices))
+
+    by_plain_name = {plain_name(known): known for known in classes}
+
+    def explain(cell: str) -> str:
+        near = by_plain_name.get(plain_name(cell), "CLASS")
+        return (
+            f"is not one of label.classes ({', '.join(classes[:10])}). If it means one of them, "
+            f"set source.replace = {_toml({name: {cell: near}})}"
+        )
+
+    _add_reasons(reasons, name, labels, failed.take(encoded.indices), explain)
+    return matched.take(encoded.indices)

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from components.sources.base import CHUNK_BYTES, CHUNK_ROWS, Reject
+from components.sources.values.arrays import decoded_size
 from modules.errors import InputError
 
 MAX_REJECT_TEXT = 1000
@@ -32,6 +33,18 @@ class Records:
         numbers = np.arange(first_row, first_row + batch.num_rows)
         columns = dict(zip(batch.schema.names, batch.columns, strict=True))
         return cls(file, columns, numbers, numbers, unit)
+
+    @classmethod
+    def of_batches(cls, file: str, batches: Iterable[pa.RecordBatch]) -> Iterator["Records"]:
+        first_row = 1
+        for batch in batches:
+            yield cls.of_batch(file, batch, first_row)
+            first_row += batch.num_rows
+
+    @property
+    def size(self) -> int:
+        """In bytes, once decoded."""
+        return sum(map(decoded_size, self.columns.values()))
 
     def __len__(self) -> int:
         return len(self.numbers)
@@ -86,7 +99,7 @@ def gathered(pieces: Iterable[Records]) -> Iterator[Records]:
     for whole in pieces:
         for piece in _cut(whole):
             piece_rows = len(piece) + len(piece.rejects)
-            piece_size = sum(column.nbytes for column in piece.columns.values())
+            piece_size = piece.size
             if rows and (rows + piece_rows > CHUNK_ROWS or size + piece_size > CHUNK_BYTES):
                 yield _joined(held)
                 held, rows, size = [], 0, 0
@@ -126,8 +139,9 @@ def match_names(
 
 def _cut(piece: Records) -> Iterator[Records]:
     rejects = piece.rejects
-    for start in range(0, max(len(piece), 1), CHUNK_ROWS):
-        part = slice(start, start + CHUNK_ROWS)
+    step = max(1, min(CHUNK_ROWS, len(piece) * CHUNK_BYTES // max(piece.size, 1)))
+    for start in range(0, max(len(piece), 1), step):
+        part = slice(start, start + step)
         numbers = piece.numbers[part]
         end = numbers[-1] if part.stop < len(piece) else np.inf
         yield replace(
@@ -141,6 +155,8 @@ def _cut(piece: Records) -> Iterator[Records]:
 
 
 def _joined(pieces: Sequence[Records]) -> Records:
+    if len(pieces) == 1:
+        return pieces[0]
     return replace(
         pieces[0],
         columns={

@@ -1,18 +1,31 @@
-"""Numbers, booleans and dates as people write them."""
+"""Numbers, booleans and dates as people write them, and the values that mean a missing one."""
 
+import functools
+import re
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from components.sources.values import times, units
+from components.sources.values.arrays import (
+    NO_TEXT,
+    finite,
+    holds,
+    is_moment,
+    is_numeric,
+    is_span,
+    total,
+    without,
+)
 from components.sources.values.engine import one_array, over_values
+from components.sources.values.typed import as_float64
 from modules.task.section import FALSE_WORDS, TRUE_WORDS, Kind
 from modules.task.source import SourceSection
 
 # An undeclared column of whole numbers enters a query as INT64, which keeps long ones exact.
 CellKind = Kind | Literal["integer"]
-NO_TEXT = pa.scalar(None, pa.string())
 
 _MISSING = pa.array(
     [
@@ -26,10 +39,11 @@ _FALSE = pa.array([*FALSE_WORDS, "0.0"])
 # The first bytes, in UTF-8, of combining accents, Korean vowels and Japanese voicing marks.
 _MARK_STARTS = (b"\xcc", b"\xcd", b"\xe1\x85", b"\xe3\x82\x99", b"\xe3\x82\x9a")
 
+_CURRENCY_BYTES = tuple(sign.encode() for sign in units.CURRENCIES)
 _SPACE = r" \x{a0}\x{202f}\x{2009}'\x{2019}"
 _NUMBER_REWRITES = (
     (r"\x{2212}", "-"),
-    (r"^([-+(]?)[$€£¥₹]\pZ?|\pZ?[$€£¥₹]$", r"\1"),
+    (rf"^([-+(]?)[{units.CURRENCIES}]\pZ?|\pZ?[{units.CURRENCIES}]$", r"\1"),
     (r"^\(([\d.,].*)\)$", r"-\1"),
     (r"^([\d.,].*)-$", r"-\1"),
     (r"^\+([\d.,])", r"\1"),
@@ -42,35 +56,12 @@ _NUMBER = {
     for mark, mark_pattern, other in ((".", r"\.", ","), (",", ",", r"\."))
 }
 
-_DAY_AND_MONTH = r"^(?P<first>\d\d?)[-/](?P<second>\d\d?)[-/](?P<year>\d{4}|\d\d)(?:[ ,T]|$)"
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
-_PLAIN_DAYS = ("%d.%m.%Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d-%b-%Y")
-_ORDERED_DAYS = {"day-first": "%d/%m/", "month-first": "%m/%d/"}
-# DuckDB alone would read 01/02/03 as a day of the year 1, so patterns choose the parser.
-_MOMENTS = r"""
-SELECT CASE
-  WHEN regexp_matches(cell, '^\d{4}[-/]\d\d?[-/]\d\d?([ T]\d\d?:\d\d:\d\d(\.\d+)?)?$')
-    THEN TRY_CAST(cell AS TIMESTAMP)
-  WHEN regexp_matches(cell, '^\d{4}[-/]\d\d?[-/]\d\d?[ T]\d')
-    THEN coalesce(
-      try_strptime(replace(cell, '/', '-'), ['%Y-%m-%d %I:%M %p', '%Y-%m-%d %I:%M:%S %p']),
-      TRY_CAST(regexp_replace(regexp_replace(cell, ' ([-+]\d)', '\1'),
-        '([ T]\d\d?:\d\d)([-+Z ]|$)', '\1:00\2') AS TIMESTAMPTZ)::TIMESTAMP)
-  WHEN regexp_matches(cell, '^\d\d?-[A-Za-z]{3}-\d\d$') THEN try_strptime(cell, '%d-%b-%y')
-  WHEN regexp_matches(cell, '^(19|20)\d{6}$') THEN try_strptime(cell, '%Y%m%d')
-  WHEN regexp_matches(cell, '^\d\d?/\d\d?/\d\d([ ,]|$)')
-    THEN try_strptime(replace(cell, ',', ''), $short_years)
-  WHEN regexp_matches(cell, '^[\w ,./-]{4,14}\b\d{4}([ ,T]|$)')
-    THEN try_strptime(regexp_replace(regexp_replace(replace(cell, ',', ''),
-      '^(\d+)-(\d+)-', '\1/\2/'), '(\d)T(\d)', '\1 \2'), $long_years)
-END AS moment FROM cells
-"""
-
 
 class Doubt(NamedTuple):
     """Values that can be read in two ways, with nothing in the file to say which."""
 
-    values: pa.Array
+    # True where a cell is one of them.
+    cells: pa.Array
     remedy: str
 
 
@@ -87,22 +78,30 @@ class Spellings:
     def __init__(
         self, settings: SourceSection, separator: str | None = None, learns: bool = True
     ) -> None:
+        self.settings = settings
         self._learns = learns
-        self._settings = settings
         self._separator = separator
         self.decimals: dict[str, str] = {}
         self.date_orders: dict[str, str] = {}
+        self.units = dict(settings.units)
+        # The columns in which most values carry a scaled unit, and those in which few do.
+        self._shows_unit: dict[str, bool] = {}
 
     def parse(
         self, columns: Mapping[str, pa.Array], kinds: Mapping[str, CellKind]
     ) -> dict[str, Parsed]:
         """Columns of strings as float64, int64, bool, date32, timestamp or trimmed strings."""
-        cells = {name: self.trimmed(column) for name, column in columns.items()}
-        numbers = {name: cells[name] for name in cells if kinds[name] in ("number", "integer")}
+        given = {name: self.trimmed(name, column) for name, column in columns.items()}
+        numbers = {
+            name: self._without_unit(name, given[name])
+            for name in given
+            if kinds[name] in ("number", "integer")
+        }
+        cells = given | numbers
         # Where the comma is the decimal mark, spreadsheets separate fields with semicolons.
         plain = not (
             self._separator == ";"
-            or (self._separator and self._settings.decimal == ",")
+            or (self._separator and self.settings.decimal == ",")
             or "," in self.decimals.values()
             or any(holds(column, b",") for column in numbers.values())
         )
@@ -111,37 +110,89 @@ class Spellings:
                 self._learn_decimal(name, column, plain)
             elif kinds[name] in ("date", "timestamp") and name not in self.date_orders:
                 self._learn_date_order(name, column)
-        return {name: self._parse(name, cells[name], kinds[name], plain) for name in cells}
+        results = {}
+        for name in cells:
+            parsed = self._parse(name, cells[name], kinds[name], plain)
+            if name in numbers and (unit := self.units.get(name)):
+                parsed = self._in_one_unit(name, unit, given[name], parsed)
+            results[name] = parsed._replace(values=self.without_codes(name, parsed.values))
+        return results
 
-    def trimmed(self, column: pa.Array) -> pa.Array:
+    def trimmed(self, name: str, column: pa.Array) -> pa.Array:
+        """Text without its surrounding spaces, after `source.replace` and `source.nulls`."""
         column = pc.utf8_trim_whitespace(column)
+        if replacements := self.settings.replace.get(name):
+            pairs = [(old, new) for text, new in replacements.items() for old in _alike(text)]
+            old, new = (pa.array(side) for side in zip(*pairs, strict=True))
+            column = pc.coalesce(new.take(pc.index_in(column, old)), column)
         blank = pc.equal(pc.binary_length(column), 0)
-        if self._settings.nulls:
-            blank = pc.or_(blank, pc.is_in(column, pa.array(self._settings.nulls)))
-        return pc.if_else(blank, NO_TEXT, column) if pc.any(blank).as_py() else column
+        if nulls := self.settings.nulls_of(name):
+            spelt = [spelling for text in nulls for spelling in _alike(text)]
+            blank = pc.or_(blank, pc.is_in(column, pa.array(spelt)))
+        return without(column, blank)
+
+    def without_codes(self, name: str, values: pa.Array) -> pa.Array:
+        """Numbers and moments match `source.nulls` by value, however either was written."""
+        nulls, found = self.settings.nulls_of(name), values.type
+        if nulls and is_moment(found):
+            codes = _codes(nulls, "timestamp", date_order=self.settings.date_order)
+            return without(values, pc.is_in(times.floored(values, "us"), codes))
+        if nulls and (is_numeric(found) or is_span(found)):
+            codes = _codes(nulls, "number", self.settings.decimal, self.settings.units.get(name))
+            return without(values, pc.is_in(as_float64(values), codes))
+        return values
 
     def _parse(self, name: str, cells: pa.Array, kind: CellKind, plain: bool) -> Parsed:
         if kind in ("category", "text"):
             return Parsed(cells)
         if kind == "number" and plain and (numbers := _plain_numbers(cells)) is not None:
             return Parsed(numbers)
-        if kind in ("date", "timestamp") and (moments := _plain_moments(cells)) is not None:
-            return Parsed(moments.cast(pa.date32(), safe=False) if kind == "date" else moments)
+        is_dated = kind in ("date", "timestamp")
+        if is_dated and (moments := times.iso_moments(cells, kind == "date")) is not None:
+            return Parsed(moments)
         # Columns repeat their values, so each distinct one is parsed once.
         encoded = cells.dictionary_encode()
         distinct, doubt = encoded.dictionary, None
         if kind == "boolean":
             values = booleans(distinct)
-        elif kind in ("number", "integer"):
-            digits, doubt = self._digits(name, distinct)
-            values = _integers(digits) if kind == "integer" else digits.cast(pa.float64())
-            values = finite(values) if kind == "number" else values
+        elif is_dated:
+            values, doubt = self._moments(name, distinct, kind == "date")
         else:
-            values, doubt = self._moments(name, distinct)
-            values = values.cast(pa.date32(), safe=False) if kind == "date" else values
+            digits, doubt = self._digits(name, distinct)
+            values = _integers(digits) if kind == "integer" else finite(digits.cast(pa.float64()))
+            if kind == "number" and (unit := self.units.get(name)) in units.TIME_UNITS:
+                values = pc.coalesce(values, times.parse_seconds(distinct, unit == "m:ss"))
         failed = pc.and_not(values.is_null(), means_missing(distinct))
         failed = failed.take(encoded.indices).fill_null(False) if total(failed) else None
+        doubt = doubt and doubt._replace(cells=doubt.cells.take(encoded.indices))
         return Parsed(values.take(encoded.indices), failed, doubt)
+
+    def _without_unit(self, name: str, cells: pa.Array) -> pa.Array:
+        if name not in self.units and self._learns and holds(cells, *_CURRENCY_BYTES):
+            signs = {sign: pc.match_substring(cells, sign) for sign in units.CURRENCIES}
+            self.units[name] = max(signs, key=lambda sign: total(signs[sign]))
+        unit = self.units.get(name)
+        if unit is None or unit in (*units.TIME_UNITS, *units.CURRENCIES):
+            return cells
+        encoded = cells.dictionary_encode()
+        return units.without_unit(encoded.dictionary, unit).take(encoded.indices)
+
+    def _in_one_unit(self, name: str, unit: str, cells: pa.Array, parsed: Parsed) -> Parsed:
+        """Fails other currencies, and the fewer of plain numbers and those with a scaled unit."""
+        odd = pc.match_substring_regex(cells, f"[{units.CURRENCIES.replace(unit, '')}]")
+        if unit in units.SCALED_UNITS and self._learns:
+            has_unit = pc.match_substring_regex(cells, r"[%:a-df-zA-DF-Z]")
+            # Zero is the same on every scale.
+            counted = pc.not_equal(parsed.values, 0)
+            shown, hidden = pc.and_(counted, has_unit), pc.and_not(counted, has_unit)
+            if total(counted):
+                usual = self._shows_unit.setdefault(name, total(shown) >= total(hidden))
+                odd = pc.or_kleene(odd, hidden if usual else shown)
+        if not total(odd):
+            return parsed
+        odd = odd.fill_null(False)
+        failed = odd if parsed.failed is None else pc.or_(odd, parsed.failed)
+        return Parsed(without(parsed.values, odd), failed, parsed.doubt)
 
     def _learn_decimal(self, name: str, cells: pa.Array, plain: bool) -> None:
         if plain:
@@ -155,7 +206,7 @@ class Spellings:
 
     def _digits(self, name: str, distinct: pa.Array) -> tuple[pa.Array, Doubt | None]:
         signed, doubt = _rewritten(distinct), None
-        declared = self._settings.decimal
+        declared = self.settings.decimal
         if declared == "," and not self._separator and self.decimals.get(name) != ",":
             # JSON's own numbers have a point, whatever the task's CSV files have.
             signed = pc.replace_substring_regex(signed, r"^([^.,]*)\.([^.,]*)$", r"\1,\2")
@@ -165,7 +216,6 @@ class Spellings:
         if not mark or is_weak:
             marks = "[.,]" if self._separator == ";" or self.decimals else ","
             doubt = _doubt(
-                distinct,
                 pc.match_substring_regex(signed, rf"^-?[1-9]\d{{0,2}}{marks}\d{{3}}$"),
                 "has either decimals or thousands. Say which mark starts the decimals: "
                 "--set source.decimal='.' or --set source.decimal=','",
@@ -176,42 +226,20 @@ class Spellings:
         return pc.replace_substring(digits, ",", "."), doubt
 
     def _learn_date_order(self, name: str, cells: pa.Array) -> None:
-        if shown := _majority(_date_votes(cells.unique())[0]):
+        if shown := _majority(times.date_votes(cells.unique())[0]):
             self.date_orders[name] = shown
 
-    def _moments(self, name: str, distinct: pa.Array) -> tuple[pa.Array, Doubt | None]:
-        order, doubt = self._settings.date_order or _convention(self.date_orders, name), None
+    def _moments(
+        self, name: str, distinct: pa.Array, is_date: bool
+    ) -> tuple[pa.Array, Doubt | None]:
+        order, doubt = self.settings.date_order or _convention(self.date_orders, name), None
         if not order:
             doubt = _doubt(
-                distinct,
-                _date_votes(distinct)[1],
+                times.date_votes(distinct)[1],
                 "can be read as more than one date. Say which: "
                 "--set source.date_order=day-first or --set source.date_order=month-first",
             )
-        starts = [_ORDERED_DAYS[order]] if order else list(_ORDERED_DAYS.values())
-        long_days = [*(f"{start}%Y" for start in starts), *_PLAIN_DAYS]
-        moments = over_values(
-            _MOMENTS,
-            distinct,
-            short_years=[f"{start}%y{clock}" for start in starts for clock in _CLOCKS],
-            long_years=[day + clock for day in long_days for clock in _CLOCKS],
-        )
-        return one_array(moments["moment"]), doubt
-
-
-def total(counts: pa.Array) -> int:
-    """Also of a mask, whose own `true_count` can crash pyarrow 10."""
-    return int(pc.sum(counts).as_py() or 0)
-
-
-def holds(strings: pa.Array, *characters: bytes) -> bool:
-    """Whether any value has one of them: one search of the bytes, not one for each value."""
-    _, offsets, data = strings.buffers()
-    if not len(strings) or data is None:
-        return False
-    ends = memoryview(offsets).cast("B")[: 4 * (strings.offset + len(strings) + 1)].cast("i")
-    content = data[ends[strings.offset] : ends[-1]].to_pybytes()
-    return any(character[:1] in content and character in content for character in characters)
+        return times.parse_moments(distinct, order, is_date), doubt
 
 
 def composed(cells: pa.Array) -> pa.Array:
@@ -233,11 +261,28 @@ def booleans(cells: pa.Array) -> pa.Array:
     return pc.if_else(pc.or_(true, pc.is_in(lower, _FALSE)), true, pa.scalar(None, pa.bool_()))
 
 
-def finite(numbers: pa.Array) -> pa.Array:
-    usable = pc.is_finite(numbers)
-    if not pc.all(usable, min_count=0).as_py():
-        return pc.if_else(usable, numbers, pa.scalar(None, numbers.type))
-    return numbers
+def _alike(text: str) -> list[str]:
+    """A whole number as it is written by a program that holds it as a float."""
+    whole = re.fullmatch(r"(-?\d+)([.,]0+)?", text.strip())
+    endings = ("", ".0", ".00", ",0", ",00") if whole else ()
+    return [text.strip(), *(f"{whole[1]}{ending}" for ending in endings if whole)]
+
+
+@functools.lru_cache(maxsize=256)
+def _codes(
+    nulls: tuple[str, ...],
+    kind: Kind,
+    decimal: str | None = None,
+    unit: str | None = None,
+    date_order: str | None = None,
+) -> pa.Array:
+    """Those of `source.nulls` that are values of this kind."""
+    settings = SourceSection.model_validate(
+        {"decimal": decimal, "date_order": date_order, "units": {"": unit} if unit else {}}
+    )
+    parsed = Spellings(settings, learns=False).parse({"": pa.array(nulls)}, {"": kind})[""]
+    codes = without(parsed.values, parsed.doubt.cells) if parsed.doubt else parsed.values
+    return codes.drop_null()
 
 
 def _plain_numbers(cells: pa.Array) -> pa.Array | None:
@@ -249,16 +294,6 @@ def _plain_numbers(cells: pa.Array) -> pa.Array | None:
     except pa.ArrowInvalid:
         return None
     return numbers if pc.all(pc.is_finite(numbers), min_count=0).as_py() else None
-
-
-def _plain_moments(cells: pa.Array) -> pa.Array | None:
-    """The usual case, without the start-up time of a query."""
-    if total(pc.invert(pc.match_substring_regex(cells, r"^\d{4}-\d\d-\d\d([ T][\d:]{8})?$"))):
-        return None
-    try:
-        return cells.cast(pa.timestamp("us"))
-    except pa.ArrowInvalid:
-        return None
 
 
 def _integers(digits: pa.Array) -> pa.Array:
@@ -275,17 +310,6 @@ def _rewritten(cells: pa.Array) -> pa.Array:
     return cells
 
 
-def _date_votes(cells: pa.Array) -> tuple[dict[str, pa.Array], pa.Array]:
-    """The dates that show each order, and those that change with it and show neither."""
-    fields = pc.extract_regex(cells, _DAY_AND_MONTH).flatten()
-    first, second, year = (field.cast(pa.int32()) for field in fields)
-    # 20/01/21 shows nothing, as it could also start with the year.
-    day_first = pc.and_(pc.greater(first, 12), pc.greater(year, 31))
-    month_first = pc.greater(second, 12)
-    undecided = pc.and_not(pc.not_equal(first, second), pc.or_(day_first, month_first))
-    return {"day-first": day_first, "month-first": month_first}, undecided
-
-
 def _majority(votes: Mapping[str, pa.Array]) -> str | None:
     winner = max(votes, key=lambda choice: total(votes[choice]))
     return winner if total(votes[winner]) else None
@@ -297,5 +321,5 @@ def _convention(shown: Mapping[str, str], name: str) -> str | None:
     return shown.get(name) or (others.pop() if len(others) == 1 else None)
 
 
-def _doubt(distinct: pa.Array, doubtful: pa.Array, remedy: str) -> Doubt | None:
-    return Doubt(distinct.filter(doubtful), remedy) if total(doubtful) else None
+def _doubt(doubtful: pa.Array, remedy: str) -> Doubt | None:
+    return Doubt(doubtful, remedy) if total(doubtful) else None

@@ -1,0 +1,75 @@
+"""Numbers that carry a unit: `45%`, `36 months`, `$12`, `17:14`.
+
+A word or a percent sign is read only when `source.units` names it for the column. So the task
+records the unit that the model learned, and a later file or request in another one is rejected.
+"""
+
+import re
+from collections import Counter
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from components.sources.values.arrays import groups, total
+from components.sources.values.times import parse_seconds
+
+CURRENCIES = "$€£¥₹"
+# Both give seconds. They differ in what 3:45 means.
+TIME_UNITS = ("time", "m:ss")
+# A plain 0.45 beside 45%, or 17 beside 17:14, is probably on another scale.
+SCALED_UNITS = ("%", *TIME_UNITS)
+
+_CURRENCY_CODES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN"
+_WORD = r"[\pL°%‰℃℉][\pL°/²³]{0,11}(?: [\pL]{1,8})?"
+_NUMBER_AND_UNIT = (
+    rf"^[-+(\x{{2212}}]*(?P<before>[{CURRENCIES}]|(?:{_CURRENCY_CODES})\pZ)?\pZ?-?[.,]?\d[\d.,\pZ']*?"
+    rf"(?:[eE][-+]?\d+)?\pZ?(?:(?P<after>[{CURRENCIES}]|{_WORD})\.?)?\)?$"
+)
+
+
+def units_of(cells: pa.Array) -> pa.Array:
+    """Null for a plain number, and for what is no number."""
+    parts = groups(cells, _NUMBER_AND_UNIT)
+    return pc.utf8_trim_whitespace(pc.coalesce(parts["after"], parts["before"]))
+
+
+def without_unit(cells: pa.Array, unit: str) -> pa.Array:
+    """In any case, singular or plural."""
+    stem = _stem(unit)
+    word = rf"\Q{stem}\E" + "s?" * (len(stem) > 1)
+    cells = pc.replace_substring_regex(cells, rf"(?i)([\d.])\pZ?{word}\.?(\)?)$", r"\1\2")
+    return pc.replace_substring_regex(cells, rf"(?i)^{word}\pZ([-\d])", r"\1")
+
+
+def count_units(values: pa.Array, counts: pa.Array) -> Counter[str]:
+    """Each unit under its most common spelling, from a column's values and their counts."""
+    table = pa.table({"unit": units_of(values), "rows": counts}).drop_null()
+    sums = table.group_by("unit").aggregate([("rows", "sum")]).sort_by([("rows_sum", "descending")])
+    spellings: dict[str, str] = {}
+    found: Counter[str] = Counter()
+    for row in sums.slice(0, 100).to_pylist():
+        found[spellings.setdefault(_stem(row["unit"]), row["unit"])] += row["rows_sum"]
+    return found
+
+
+def usual_unit(values: pa.Array, counts: pa.Array) -> str | None:
+    """The entry of `source.units` that these values need, if most are numbers with a unit."""
+    if 2 * total(counts.filter(pc.match_substring_regex(values, r"\d"))) <= total(counts):
+        return None
+    units = count_units(values, counts)
+    unit, rows = units.most_common(1)[0] if units else (None, 0)
+    times = total(counts.filter(parse_seconds(values, minutes_first=True).is_valid()))
+    if 2 * times > total(counts) and (times > rows or unit in ("am", "pm", "AM", "PM")):
+        # No clock shows 45:30, and 3:45.2 is a stopwatch's.
+        stopwatch = r"^(2[5-9]|[3-9]\d|\d{3}):\d\d$|^\d+:\d\d[.,]\d+$"
+        return "m:ss" if total(pc.match_substring_regex(values, stopwatch)) else "time"
+    return unit if 2 * rows > total(counts) else None
+
+
+def unit_in(cell: str) -> str | None:
+    """For a message about one value."""
+    return usual_unit(pa.array([cell.strip()]), pa.array([1]))
+
+
+def _stem(unit: str) -> str:
+    return re.sub(r"(?<=..)s$", "", unit.lower())
