@@ -1,118 +1,150 @@
-"""Evaluator: scores the candidate and the served model on the evaluation split, and judges."""
+"""Evaluator: scores the candidate and the served model on rows that neither saw, and judges."""
 
 from collections.abc import Iterator, Mapping
 
 import apache_beam as beam
-import numpy as np
 import pyarrow as pa
 from tfx import components as stock
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
+from tfx.types import standard_artifacts
 from tfx.utils import path_utils
 
-from components.artifacts import examples, versions
+from components.artifacts import examples, splitting, versions
+from components.artifacts.seen import RowSet
+from components.artifacts.split_record import SplitRecord
 from components.base import storage
-from components.base.beam_setup import beam_pipeline
+from components.base.beam_setup import computed
 from components.base.step import Call, Step, StepExecutor, step_spec
-from components.evaluation import gate, tally, tfma_files
-from components.evaluation.tally import CANDIDATE, SERVED, Tally
+from components.evaluation import gate, rivals, scoring, tally, tfma_files
+from components.evaluation.rivals import Best, Overlap, Rival
+from components.evaluation.tally import BEST, CANDIDATE, SERVED, Tally
+from components.evaluation.verdict import Verdict
 from components.prediction.predictor import Predictor
-from modules.errors import InputError
-from modules.model.card import ModelCard
-from modules.model.target import Target
 from modules.task import Task
-
-# Bounds the matrix of probabilities when there are many classes.
-_SCORES_AT_ONCE = 2**22
 
 
 class Executor(StepExecutor):
     def run(self, call: Call) -> None:
-        task, uri = call.task, call.outputs["evaluation"].uri
-        model_dirs = {CANDIDATE: path_utils.serving_model_dir(call.inputs["model"].uri)}
-        target = versions.read_card(model_dirs[CANDIDATE]).target
-        served, incomparable = versions.served_dir(call.parameters["serving_dir"]), None
-        if served and not task.gate.replace_served:
-            incomparable = _difference(task, versions.read_card(served))
-            if not incomparable:
-                model_dirs[SERVED] = served
+        task, uri, examples_uri = (
+            call.task,
+            call.outputs["evaluation"].uri,
+            call.inputs["examples"].uri,
+        )
+        serving_dir = call.parameters["serving_dir"]
+        served_key = versions.served_key(serving_dir)
+        served = None if task.gate.replace_served else versions.served_dir(serving_dir)
+        model_dir = path_utils.serving_model_dir(call.inputs["model"].uri)
+        record = SplitRecord.read(examples_uri)
+        assert record is not None
+        card, shards = versions.read_card(model_dir), examples.shards(examples_uri, "eval")
 
-        with beam_pipeline(call.beam_flags) as pipeline:
-            _ = (
-                pipeline
-                | beam.Create(examples.shards(call.inputs["examples"].uri, "eval"))
-                | beam.Map(examples.read_rows)
-                | beam.ParDo(_TallyBatch(task, target, model_dirs))
-                | beam.CombineGlobally(tally.merge)
-                | beam.Map(gate.judge, target, task.gate, incomparable)
-                | beam.Map(_write_verdict, uri)
+        held: dict[str, Rival] = {}
+        incomparable = facts = best = None
+        if served:
+            rival = Rival.of(served, task, call.parameters.get("earlier_split", ""))
+            incomparable = rivals.difference(card, versions.read_card(served)) or rival.obstacle(
+                task.training_columns
             )
-        verdict = gate.Verdict.of(uri)
-        tfma_files.write(uri, verdict, task, model_dirs)
+            if not incomparable:
+                held[SERVED] = rival
+                if found := rivals.best_rival(served, serving_dir, card):
+                    best, held[BEST] = found[0], Rival.of(found[1], task)
+                facts = _served_facts(call, served, best)
+        held = {name: _knowing_overlap(call, rival, shards, record) for name, rival in held.items()}
 
-        blessing, model = call.outputs["blessing"], call.inputs["model"]
-        marker = "BLESSED" if verdict.blessed else "NOT_BLESSED"
-        storage.write_bytes(storage.join(blessing.uri, marker), b"")
-        blessing.set_int_custom_property("blessed", int(verdict.blessed))
-        blessing.set_string_custom_property("current_model", model.uri)
-        blessing.set_int_custom_property("current_model_id", model.id)
+        scores: Tally = computed(
+            lambda root: (
+                root
+                | beam.Create(shards)
+                | beam.Map(examples.read_rows)
+                | beam.ParDo(_TallyBatch(task, model_dir, held, record))
+                | beam.CombineGlobally(tally.merge)
+            ),
+            call.beam_flags,
+            call.temp_dir,
+        )
+        verdict = gate.judge(scores, card.target, task.gate, facts, task.split.method == "time")
+        findings = {
+            "gated_against": served_key,
+            "incomparable": incomparable or verdict.incomparable,
+        }
+        verdict = verdict.model_copy(update=findings)
+        verdict.write(uri)
+        compared = {SERVED: served} if served and SERVED in verdict.slices[0].models else {}
+        tfma_files.write(uri, verdict, task, {CANDIDATE: model_dir, **compared})
+
+        records = storage.join(uri, versions.RECORDS_FOLDER)
+        record.write(records)
+        RowSet.read(examples_uri).write(records)
+        if served and not verdict.is_best:
+            number, _, model_id = served_key.partition(":")
+            (best or Best(version=int(number), model_id=model_id)).write(records)
+        _bless(call, verdict)
 
 
 class Evaluator(Step, stock.Evaluator):
-    """The baseline is what the serving folder holds, so a lost database cannot open the gate."""
-
-    def __init__(self, task: Task, earlier_split: str = "", **others: object) -> None:
-        super().__init__(task, earlier_split=earlier_split, **others)
+    """It compares with what the serving folder holds, so a lost database cannot open the gate."""
 
     SPEC_CLASS = step_spec(
-        stock.Evaluator.SPEC_CLASS, parameters=("serving_dir", "served_key", "earlier_split")
+        stock.Evaluator.SPEC_CLASS,
+        inputs={"model": standard_artifacts.Model},
+        parameters=("serving_dir", "served_key", "earlier_split"),
     )
     EXECUTOR_SPEC = BeamExecutorSpec(Executor)
-    SECTIONS = ("label", "features", "evaluation", "gate")
+    SECTIONS = ("source", "key", "label", "features", "split", "evaluation", "gate")
 
 
 class _TallyBatch(beam.DoFn):
-    def __init__(self, task: Task, target: Target, model_dirs: Mapping[str, str]) -> None:
-        self._task, self._target, self._model_dirs = task, target, model_dirs
+    def __init__(
+        self, task: Task, model_dir: str, held: Mapping[str, Rival], record: SplitRecord
+    ) -> None:
+        self._task, self._model_dir, self._rivals, self._record = task, model_dir, held, record
 
     def setup(self) -> None:
-        self._predictors = {model: Predictor(folder) for model, folder in self._model_dirs.items()}
+        folders = {name: rival.folder for name, rival in self._rivals.items()}
+        folders[CANDIDATE] = self._model_dir
+        self._predictors = {name: Predictor(folder) for name, folder in folders.items()}
 
     def process(self, rows: pa.RecordBatch) -> Iterator[Tally]:
-        task, step = self._task, _SCORES_AT_ONCE // self._target.outputs
-        for start in range(0, rows.num_rows, step):
-            piece = rows.slice(start, step)
-            scores = {model: self._scores(model, piece) for model in self._predictors}
-            yield tally.tally_batch(
-                piece, task.label.column, scores, self._target, task.evaluation.slices
-            )
-
-    def _scores(self, model: str, rows: pa.RecordBatch) -> np.ndarray:
-        """In the order of the candidate's classes."""
-        predictor = self._predictors[model]
-        scores, classes = predictor.scores(rows), predictor.card.target.classes
-        if not np.isfinite(scores).all():
-            raise InputError(
-                f"The {model} model predicts NaN or infinity for some evaluation rows. Check that"
-                " preprocess_fn gives finite values for missing and extreme inputs."
-            )
-        if classes == self._target.classes:
-            return scores
-        positions = [
-            classes.index(name) if name in classes else -1 for name in self._target.classes
-        ]
-        return np.pad(scores, ((0, 0), (0, 1)))[:, positions]
+        unseen = {name: rival.unseen(rows) for name, rival in self._rivals.items()}
+        units = splitting.units(self._task, rows, self._record.separate_eval_data)
+        yield from scoring.tallies(self._task, self._predictors, rows, unseen, units)
 
 
-def _difference(task: Task, served: ModelCard) -> str | None:
-    """Why the served model cannot be scored on this task's rows."""
-    label = served.task.label
-    if (label.column, label.type) != (task.label.column, task.label.type):
-        return f"it predicts the {label.type} '{label.column}'"
-    for name, kind in served.task.features.kinds.items():
-        if task.features.kinds.get(name) != kind:
-            return f"it takes the {kind} '{name}', which the task no longer has"
-    return None
+def _knowing_overlap(call: Call, rival: Rival, shards: list[str], record: SplitRecord) -> Rival:
+    if rival.seen_rows is None:
+        # No hash put separate evaluation rows on their side, so none says that they were seen.
+        return rival.with_no_split() if record.separate_eval_data else rival
+    overlap = computed(
+        lambda root: (
+            root
+            | beam.Create(shards)
+            | beam.Map(examples.read_rows)
+            | beam.Map(rival.overlap_with)
+            | beam.CombineGlobally(Overlap.total)
+        ),
+        call.beam_flags,
+        call.temp_dir,
+    )
+    return rival.knowing(overlap)
 
 
-def _write_verdict(verdict: gate.Verdict, uri: str) -> None:
-    storage.write_bytes(storage.join(uri, gate.VERDICT_FILE), verdict.model_dump_json().encode())
+def _served_facts(call: Call, served: str, best: Best | None) -> gate.Served:
+    provenance = versions.read_provenance(served)
+    version = call.inputs["examples"].get_string_custom_property("data_version")
+    return gate.Served(
+        # Real data is expected to differ from a bundled sample.
+        recorded={} if provenance.on_sample else provenance.metrics,
+        target=versions.read_card(served).target,
+        same_data=version == provenance.data_version and version not in ("", "unknown"),
+        best_version=best.version if best else None,
+    )
+
+
+def _bless(call: Call, verdict: Verdict) -> None:
+    blessing, model = call.outputs["blessing"], call.inputs["model"]
+    marker = "BLESSED" if verdict.blessed else "NOT_BLESSED"
+    storage.write_bytes(storage.join(blessing.uri, marker), b"")
+    blessing.set_int_custom_property("blessed", int(verdict.blessed))
+    blessing.set_string_custom_property("current_model", model.uri)
+    blessing.set_int_custom_property("current_model_id", model.id)

@@ -13,7 +13,7 @@ from components.artifacts import statistics, versions
 from components.artifacts.publishing import publish
 from components.base import storage
 from components.base.step import Call, Step, StepExecutor, step_spec
-from components.evaluation.gate import Verdict
+from components.evaluation.verdict import Verdict
 from components.prediction.predictor import Predictor
 from modules.errors import InputError
 

@@ -7,7 +7,7 @@ from tfx.utils import path_utils
 
 from components.base import storage
 from components.base.step import Call, Step, StepExecutor, step_spec
-from components.evaluation.gate import Verdict
+from components.evaluation.verdict import Verdict
 from components.prediction.predictor import Predictor
 from components.reporting import importance, page, plan
 from components.reporting.data_facts import DataFacts
@@ -25,7 +25,7 @@ class Executor(StepExecutor):
             predictor=predictor,
             verdict=Verdict.of(uris["evaluation"]),
             history=storage.read_json(storage.join(uris["model_run"], HISTORY_FILE)),
-            importance=importance.measure(predictor, uris["examples"]),
+            importance=importance.measure(predictor, uris["statistics"]),
             version=int(version) if version else None,
             registered_model=pushed.get_string_custom_property("registered_model"),
             min_slice_rows=call.task.gate.min_slice_rows,
@@ -38,7 +38,7 @@ class Executor(StepExecutor):
 class Report(Step):
     SPEC_CLASS = step_spec(
         inputs={
-            "examples": standard_artifacts.Examples,
+            "statistics": standard_artifacts.ExampleStatistics,
             "data_report": simple_artifacts.File,
             "model": standard_artifacts.Model,
             "model_run": standard_artifacts.ModelRun,

@@ -120,7 +120,7 @@ def build_pipeline(task: Task, context: RunContext) -> Pipeline:
     steps += [transform, trainer, evaluator, pusher]
     report = Report(
         task,
-        examples=examples,
+        statistics=statistics,
         data_report=validator.outputs["data_report"],
         model=model,
         model_run=trainer.outputs["model_run"],

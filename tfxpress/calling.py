@@ -89,12 +89,12 @@ def location_of(table: Table, folder: Path) -> str:
 
     import pyarrow as pa
     import pyarrow.parquet as pq
-    from components.sources.table.frames import arrow_table
 
     from components.base.locations import whole_file
+    from components.sources.table.frames import to_table
 
     buffer = pa.BufferOutputStream()
-    pq.write_table(arrow_table(table), buffer)
+    pq.write_table(to_table(table), buffer)
     content = buffer.getvalue()
     path = folder.absolute() / f"table-{hashlib.sha256(content).hexdigest()[:16]}.parquet"
     with whole_file(path) as partial:

@@ -1,24 +1,23 @@
-"""How far each column has moved from the data behind the served model.
+"""How far a column has moved.
 
-Both measures are the largest difference in the share of rows that any set of values holds: over
-ranges for numbers (Kolmogorov-Smirnov), over any values for categories (total variation). What
-two samples of one distribution would show by chance is subtracted.
+Every measure is the largest difference in the share of rows that some set of values holds: a range
+of numbers (Kuiper's distance), any categories (total variation), or the missing ones. What two
+samples of one distribution would show by chance is taken out.
 """
 
-import collections
 import math
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
-import tensorflow as tf
 from pydantic import BaseModel
 
-from components.artifacts import statistics
-from components.artifacts.statistics import FeatureStatistics, StatisticsList
+from components.artifacts.histograms import Histogram
 from modules.task import Task
-from modules.tensors import fold_category
 
 _FALSE_ALARM_RATE = 0.001
 _COMPARED_VALUES = 50
+# Kuiper's tail is that of about this many separate ranges.
+_RANGES = 40
 
 
 class ColumnDrift(BaseModel, frozen=True):
@@ -26,87 +25,93 @@ class ColumnDrift(BaseModel, frozen=True):
     measure: str
     distance: float
     noise: float
+    # For a part of the data: its name, and the distance that earlier parts show among themselves.
+    period: str = ""
+    usual: float = 0.0
     stops_run: bool = False
 
     @property
     def drift(self) -> float:
-        return max(0.0, self.distance - self.noise)
+        beyond_noise = math.sqrt(max(0.0, self.distance**2 - self.noise**2))
+        return max(0.0, min(beyond_noise, self.distance - self.usual))
+
+    @property
+    def description(self) -> str:
+        return f"{self.measure} {self.drift:.2f}{f' in {self.period}' if self.period else ''}"
 
 
-def measure(task: Task, now: StatisticsList, before: StatisticsList) -> list[ColumnDrift]:
-    """Largest first."""
-    kinds = task.learning_columns
-    new, old = statistics.by_column(now), statistics.by_column(before)
+def measure(
+    task: Task, now: Mapping[str, Histogram], before: Mapping[str, Histogram]
+) -> list[ColumnDrift]:
+    """Of each column that both have, in the bins of `before`."""
+    return largest(
+        task,
+        [
+            drift
+            for name in now
+            if name in before
+            for drift in _measures(name, now[name], before[name])
+        ],
+    )
+
+
+def measure_periods(
+    task: Task,
+    newest: Mapping[str, Mapping[str, Histogram]],
+    earlier: Sequence[Mapping[str, Histogram]],
+) -> list[ColumnDrift]:
+    """Of each of the newest periods, by name, beyond what seasons and trends have done before."""
     found = []
-    for name, kind in kinds.items():
-        if name not in old or old[name].type != new[name].type:
-            continue
-        candidates = [_missing_drift(name, new[name], old[name])]
-        # Dates move on by nature, and whole texts rarely repeat.
-        if statistics.present(new[name]) and statistics.present(old[name]):
-            if kind == "number":
-                candidates.insert(0, _number_drift(name, new[name], old[name]))
-            elif kind in ("category", "boolean"):
-                candidates.insert(0, _category_drift(name, new[name], old[name]))
-        largest = max(candidates, key=lambda candidate: candidate.drift)
-        watched = name not in task.drift.ignore and not (
-            task.split.method == "time" and name in task.split.columns
-        )
-        stops_run = watched and largest.drift > task.drift.threshold
-        found.append(largest.model_copy(update={"stops_run": stops_run}))
-    return sorted(found, key=lambda column: -column.drift)
+    for name, first in earlier[0].items():
+        whole = first
+        for period in earlier[1:]:
+            whole = whole.plus(period[name])
+        usual: dict[str, float] = {}
+        for period in earlier:
+            for drift in _measures(name, period[name], whole.plus(period[name], -1)):
+                usual[drift.measure] = max(drift.distance, usual.get(drift.measure, 0))
+        found += [
+            drift.model_copy(update={"period": period, "usual": usual.get(drift.measure, 0)})
+            for period, columns in newest.items()
+            for drift in _measures(name, columns[name], whole)
+        ]
+    return largest(task, found)
 
 
-def _noise(new_rows: float, old_rows: float, sets: int = 2) -> float:
+def largest(task: Task, drifts: Sequence[ColumnDrift]) -> list[ColumnDrift]:
+    """Each column's largest, largest first, marked if it stops a run."""
+    by_column: dict[str, ColumnDrift] = {}
+    for found in sorted(drifts, key=lambda found: -found.drift):
+        stops_run = is_watched(task, found.column) and found.drift > task.drift.threshold
+        by_column.setdefault(found.column, found.model_copy(update={"stops_run": stops_run}))
+    return list(by_column.values())
+
+
+def is_watched(task: Task, column: str) -> bool:
+    """A time split's column moves on by nature, and a group split's holds new groups."""
+    moves = task.split.method in ("time", "group") and column in task.split.columns
+    return column not in task.drift.ignore and not moves
+
+
+def noise(new_rows: float, old_rows: float = math.inf, sets: float = 2) -> float:
     """Hoeffding's bound, joined over the `sets` of values on which the samples could differ."""
     return math.sqrt(math.log(sets / _FALSE_ALARM_RATE) * (1 / new_rows + 1 / old_rows) / 2)
 
 
-def _missing_drift(name: str, new: FeatureStatistics, old: FeatureStatistics) -> ColumnDrift:
-    distance = abs(statistics.present_share(new) - statistics.present_share(old))
-    noise = _noise(statistics.rows(new), statistics.rows(old))
-    return ColumnDrift(column=name, measure="share missing", distance=distance, noise=noise)
+def _measures(name: str, new: Histogram, old: Histogram) -> Iterator[ColumnDrift]:
+    def found(measure: str, distance: float, chance: float) -> ColumnDrift:
+        return ColumnDrift(column=name, measure=measure, distance=distance, noise=chance)
 
-
-def _number_drift(name: str, new: FeatureStatistics, old: FeatureStatistics) -> ColumnDrift:
-    # Deciles give each cumulative share only as a range; the gap between ranges is certain.
-    (new_edges, new_shares), (old_edges, old_shares) = _cumulative(new), _cumulative(old)
-    points = np.union1d(new_edges, old_edges)
-
-    def bounds(edges: np.ndarray, shares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        passed = np.searchsorted(edges, points, side="right")
-        return np.append(0, shares)[passed], np.append(shares, 1)[passed]
-
-    new_low, new_high = bounds(new_edges, new_shares)
-    old_low, old_high = bounds(old_edges, old_shares)
-    distance = max(0.0, *(new_low - old_high), *(old_low - new_high))
-    noise = _noise(statistics.present(new), statistics.present(old))
-    return ColumnDrift(column=name, measure="Kolmogorov-Smirnov", distance=distance, noise=noise)
-
-
-def _cumulative(feature: FeatureStatistics) -> tuple[np.ndarray, np.ndarray]:
-    """Bucket edges, and the share of values at or below each."""
-    histogram = next(h for h in feature.num_stats.histograms if h.type == h.QUANTILES)
-    edges = [histogram.buckets[0].low_value, *(b.high_value for b in histogram.buckets)]
-    counts = np.cumsum([0, *(bucket.sample_count for bucket in histogram.buckets)])
-    return np.array(edges), counts / counts[-1]
-
-
-def _category_drift(name: str, new: FeatureStatistics, old: FeatureStatistics) -> ColumnDrift:
-    new_shares, old_shares = _shares(new), _shares(old)
-    values = sorted({*new_shares, *old_shares}, key=lambda v: (-new_shares[v] - old_shares[v], v))
-    compared = values[:_COMPARED_VALUES]
-    gaps = [new_shares[value] - old_shares[value] for value in compared]
-    distance = (sum(map(abs, gaps)) + abs(sum(gaps))) / 2  # The last term is all other values.
-    noise = _noise(statistics.present(new), statistics.present(old), sets=2 ** (len(compared) + 1))
-    return ColumnDrift(column=name, measure="total variation", distance=distance, noise=noise)
-
-
-def _shares(feature: FeatureStatistics) -> dict[bytes, float]:
-    """By the spelling that the model sees."""
-    counts = statistics.value_counts(feature)
-    shares: dict[bytes, float] = collections.defaultdict(float)
-    folded = fold_category(tf.constant(list(counts), tf.string)).numpy()
-    for value, count in zip(folded, counts.values(), strict=True):
-        shares[value] += count / statistics.present(feature)
-    return shares
+    if new.counted and old.counted:
+        gaps = new.shares - old.shares
+        if old.cuts is not None:
+            distance = np.ptp(np.append(0, np.cumsum(gaps)))
+            yield found("Kuiper distance", distance, noise(new.counted, old.counted, _RANGES))
+        else:
+            compared = gaps[:-1][:_COMPARED_VALUES]
+            distance = (np.abs(compared).sum() + abs(compared.sum())) / 2
+            sets = 2 ** (len(compared) + 1)
+            yield found("total variation", distance, noise(new.counted, old.counted, sets))
+    if new.rows and old.rows:
+        distance = abs(new.present / new.rows - old.present / old.rows)
+        yield found("share missing", distance, noise(new.rows, old.rows))

@@ -40,6 +40,8 @@ class RowCounts(BaseModel, frozen=True):
     eval: int = 0
     filtered_by_query: int = 0
     unlabelled: int = 0
+    # Left out of training for being copies of evaluation rows.
+    copies: int = 0
     rejected: int = 0
     first_rejects: list[Reject] = []
 
@@ -63,14 +65,23 @@ class RowCounts(BaseModel, frozen=True):
 
     @property
     def filtered(self) -> int:
-        return self.filtered_by_query + self.unlabelled
+        return self.filtered_by_query + self.unlabelled + self.copies
 
     @property
     def read(self) -> int:
         return self.train + self.eval + self.filtered + self.rejected
 
     def summary(self) -> dict[str, int]:
-        names = ("read", "train", "eval", "filtered", "rejected", "validation", "unlabelled")
+        names = (
+            "read",
+            "train",
+            "eval",
+            "filtered",
+            "rejected",
+            "validation",
+            "unlabelled",
+            "copies",
+        )
         return {name: getattr(self, name) for name in names}
 
 
@@ -83,6 +94,12 @@ def require_usable(examples_uri: str, task: Task) -> None:
             f" {max_rejected_share * 100:g}%:\n{first}All are listed in"
             f" {storage.shown(storage.join(examples_uri, REJECTS_FOLDER))}. Correct them, or raise"
             " source.max_rejected_share."
+        )
+    if rows.copies > rows.train:
+        raise InputError(
+            f"{rows.copies:,} of {rows.copies + rows.train:,} training rows are also evaluation"
+            " rows, so the gate would judge the model on rows that it has seen. Evaluate on other"
+            " rows, or leave --eval-data out."
         )
     if not rows.fit or not rows.eval:
         remedy = "Add rows, or change [split]" if rows.train + rows.eval else "Check the data"
@@ -126,7 +143,10 @@ def read_lists(path: str, columns: Sequence[str] = ()) -> pa.RecordBatch:
 
 def read_rows(path: str, columns: Sequence[str] = ()) -> pa.RecordBatch:
     """A shard as canonical rows."""
-    lists = read_lists(path, columns)
+    return as_rows(read_lists(path, columns))
+
+
+def as_rows(lists: pa.RecordBatch) -> pa.RecordBatch:
     listed = json.loads((lists.schema.metadata or {}).get(_LIST_COLUMNS, "[]"))
     values = [
         _as_canonical_lists(column) if name in listed else _as_values(column)

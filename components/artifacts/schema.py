@@ -1,7 +1,8 @@
 """Schemas: proposing one, reading a reviewed one, and saying in words where data breaks it."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from typing import TypeAlias
 
 import tensorflow_data_validation as tfdv
@@ -75,6 +76,22 @@ def in_force(reviewed: Schema, proposed: Schema) -> Schema:
     return schema
 
 
+def private(
+    schema: Schema, described: Sequence[StatisticsList], columns: Collection[str]
+) -> Schema:
+    """The rules of some columns, less the listed values that only a few rows hold."""
+    kept = Schema(string_domain=schema.string_domain)
+    kept.feature.extend(rule for rule in schema.feature if rule.name in columns)
+    splits = [statistics.by_column(split) for split in described]
+    for rule in kept.feature:
+        if rule.HasField("string_domain"):
+            seen = (Counter(statistics.value_counts(split[rule.name])) for split in splits)
+            counts = sum(seen, Counter())
+            rare = {value for value, count in counts.items() if count < statistics.COMMON_ROWS}
+            rule.string_domain.value[:] = [v for v in rule.string_domain.value if v not in rare]
+    return kept
+
+
 def amend(reviewed: Schema, proposed: Schema, at_fault: set[str]) -> Schema:
     """The reviewed schema, with the proposed rules for the columns at fault and for new ones."""
     kept = Schema(
@@ -137,8 +154,8 @@ def _propose_range(feature: schema_pb2.Feature, seen: Sequence[FeatureStatistics
 
 
 def _propose_values(feature: schema_pb2.Feature, seen: Sequence[FeatureStatistics]) -> None:
-    values = {value for split in seen for value in statistics.value_counts(split)}
+    counts = sum((Counter(statistics.value_counts(split)) for split in seen), Counter())
     # Only where each value came up so often that few can be left to find.
-    if 0 < len(values) <= min(_MAX_LISTED_VALUES, sum(map(statistics.present, seen)) / 20):
-        feature.string_domain.value.extend(sorted(values))
+    if 0 < len(counts) <= min(_MAX_LISTED_VALUES, sum(map(statistics.present, seen)) / 20):
+        feature.string_domain.value.extend(sorted(counts))
         feature.distribution_constraints.min_domain_mass = _MIN_LISTED_SHARE

@@ -1,6 +1,7 @@
 """Which part each row belongs to. It depends on the row alone, never on order or engine."""
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,40 +12,72 @@ from components.artifacts.examples import Part
 from components.sources.base import ROW_NUMBER
 from modules.errors import InputError
 from modules.task import Task
+from modules.task.columns import Split
 
 _TIME_SAMPLE_ROWS = 200_000
 # Hashes and their rows' times.
 TimeSample = tuple[np.ndarray, np.ndarray]
 
 
+class Cutoffs(NamedTuple):
+    """The first moments of a time split's parts."""
+
+    eval: float = np.inf
+    # None if the training rows have too few moments, and are then divided by their hashes.
+    validation: float | None = None
+
+
 def assign(
-    task: Task, rows: pa.RecordBatch, only: str | None = None, cutoff: float | None = None
+    task: Task, rows: pa.RecordBatch, only: str | None = None, cutoffs: Cutoffs | None = None
 ) -> dict[Part, np.ndarray]:
     """A mask for each part. `only` names the split of a file that holds just one."""
-    hashes = row_hashes(task, rows)
+    parts = parts_by_hash(task.split, row_hashes(task, rows))
+    evaluated, validating = parts.evaluated, parts.validating
+    if task.split.method == "time":
+        moments, cutoffs = times(task, rows), cutoffs or Cutoffs()
+        evaluated = moments >= cutoffs.eval  # A row without a time is trained on.
+        if cutoffs.validation is not None:
+            validating = moments >= cutoffs.validation
     if only:
         evaluated = np.full(rows.num_rows, only == "eval")
-    elif task.split.method == "time":
-        evaluated = times(task, rows) >= cutoff  # A row without a time is trained on.
-    else:
-        evaluated = (hashes >> np.uint64(32)) < task.split.eval_share * 2**32
-    validating = (hashes & np.uint64(2**32 - 1)) < task.split.validation_share * 2**32
-    return {
-        "fit": ~evaluated & ~validating,
-        "validation": ~evaluated & validating,
-        "eval": evaluated,
-    }
+    return Sides(evaluated, validating).masks()
+
+
+class Sides(NamedTuple):
+    evaluated: np.ndarray
+    validating: np.ndarray
+
+    def masks(self) -> dict[Part, np.ndarray]:
+        trained = ~self.evaluated
+        return {
+            "fit": trained & ~self.validating,
+            "validation": trained & self.validating,
+            "eval": self.evaluated,
+        }
+
+
+def parts_by_hash(split: Split, hashes: np.ndarray) -> Sides:
+    return Sides(
+        (hashes >> np.uint64(32)) < split.eval_share * 2**32,
+        (hashes & np.uint64(2**32 - 1)) < split.validation_share * 2**32,
+    )
+
+
+def units(task: Task, rows: pa.RecordBatch, separate_eval_data: bool) -> np.ndarray | None:
+    """A hash that evaluation rows share if they came as one. None where each came by itself."""
+    by_hash = task.split.method == "hash" and not separate_eval_data
+    return row_hashes(task, rows) if by_hash or task.split.method == "group" else None
 
 
 def row_hashes(task: Task, rows: pa.RecordBatch) -> np.ndarray:
     split, key = task.split, rows.column(task.key.column)
     if split.method == "position":
-        return _fingerprint(rows, [ROW_NUMBER], split.seed)
+        return fingerprint(rows, [ROW_NUMBER], split.seed)
     if split.columns and split.method != "time":
-        return _fingerprint(rows, split.columns, split.seed)
-    hashes = _fingerprint(rows, [task.key.column], split.seed)
+        return fingerprint(rows, split.columns, split.seed)
+    hashes = fingerprint(rows, [task.key.column], split.seed)
     if key.null_count:
-        by_values = _fingerprint(rows, [*task.features.columns, task.label.column], split.seed)
+        by_values = fingerprint(rows, [*task.features.columns, task.label.column], split.seed)
         hashes = np.where(key.is_valid().to_numpy(zero_copy_only=False), hashes, by_values)
     return hashes
 
@@ -53,7 +86,8 @@ def times(task: Task, rows: pa.RecordBatch) -> np.ndarray:
     """The time column as numbers; NaN where it is missing."""
     column = rows.column(task.split.columns[0])
     if not pa.types.is_floating(column.type):
-        column = column.cast(pa.timestamp("s")).cast(pa.int64())
+        microseconds = column.cast(pa.timestamp("us")).cast(pa.int64())
+        return microseconds.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False) / 1e6
     return column.cast(pa.float64()).to_numpy(zero_copy_only=False)
 
 
@@ -66,8 +100,8 @@ def declared_cutoff(task: Task) -> float | None:
         return None
     try:
         if kind == "number":
-            return float(np.float32(cutoff))
-        return float(pa.scalar(str(cutoff)).cast(pa.timestamp("s")).value)
+            return float(cutoff)
+        return float(pa.scalar(str(cutoff)).cast(pa.timestamp("us")).value / 1e6)
     except ValueError:
         example = "2020" if kind == "number" else '"2020-01-31"'
         raise InputError(
@@ -89,12 +123,21 @@ def merge_time_samples(samples: Iterable[TimeSample]) -> TimeSample:
     return hashes[kept], moments[kept]
 
 
-def sampled_cutoff(sample: TimeSample, eval_share: float) -> float:
+def sampled_cutoffs(sample: TimeSample, split: Split, declared: float | None) -> Cutoffs:
+    """Validation takes the latest training rows, so that it too asks about the future."""
+
+    def start_of_last(share: float, moments: np.ndarray) -> float:
+        return float(moments[int(len(moments) * (1 - share))]) if len(moments) else np.inf
+
     moments = np.sort(sample[1])
-    return float(moments[int(len(moments) * (1 - eval_share))]) if len(moments) else np.inf
+    cutoff = start_of_last(split.eval_share, moments) if declared is None else declared
+    trained = moments[moments < cutoff]
+    validation = start_of_last(split.validation_share, trained)
+    leaves_enough = len(trained) and np.mean(trained < validation) >= 0.5
+    return Cutoffs(cutoff, validation if leaves_enough else None)
 
 
-def _fingerprint(rows: pa.RecordBatch, names: Sequence[str], seed: int) -> np.ndarray:
+def fingerprint(rows: pa.RecordBatch, names: Sequence[str], seed: int) -> np.ndarray:
     words = [_words(rows.column(name)) for name in sorted(names)]
     return _farm_fingerprint(np.stack([*words, np.full(rows.num_rows, seed, np.int64)], axis=1))
 
@@ -105,7 +148,16 @@ def _words(column: pa.Array) -> np.ndarray:
         encoded = column.fill_null("").dictionary_encode()
         distinct = pc.utf8_lower(encoded.dictionary).to_numpy(zero_copy_only=False)
         return _farm_fingerprint(distinct).view(np.int64)[encoded.indices.to_numpy()]
+    if pa.types.is_nested(column.type):
+        mixed = _farm_fingerprint(_words(column.flatten())[:, None])
+        ends = np.cumsum(pc.list_value_length(column).fill_null(0).to_numpy())
+        totals = np.append(np.uint64(0), np.cumsum(mixed, dtype=np.uint64))[np.append(0, ends)]
+        return np.diff(totals).view(np.int64)
     numbers = column.cast(pa.float64()).fill_null(np.inf).to_numpy()
+    if pa.types.is_floating(column.type):
+        # A number hashes alike whether a file holds it in 32 or 64 bits, as far as both can.
+        with np.errstate(over="ignore"):
+            numbers = np.where(np.abs(numbers) < 2**24, numbers.astype(np.float32), numbers)
     return (numbers + 0.0).view(np.int64)  # Adding zero turns -0.0 into 0.0.
 
 

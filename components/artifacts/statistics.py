@@ -1,5 +1,6 @@
 """Reading TFDV's statistics."""
 
+import math
 from typing import TypeAlias
 
 from tensorflow_metadata.proto.v0 import statistics_pb2
@@ -11,6 +12,9 @@ from modules.task.label import MAX_CLASSES, Label
 
 StatisticsList: TypeAlias = statistics_pb2.DatasetFeatureStatisticsList
 FeatureStatistics: TypeAlias = statistics_pb2.FeatureNameStatistics
+
+# A value that fewer rows hold may be someone's own, so no model or report shows it.
+COMMON_ROWS = 10
 
 
 def path(uri: str, split: str) -> str:
@@ -31,6 +35,18 @@ def is_number(feature: FeatureStatistics) -> bool:
 
 def present(feature: FeatureStatistics) -> int:
     return int(_common(feature).num_non_missing)
+
+
+def values(feature: FeatureStatistics) -> int:
+    """More than `present`, in a column of lists."""
+    return int(_common(feature).tot_num_values)
+
+
+def coarse(value: float, deviation: float) -> float:
+    """Rounded to about a tenth of the column's deviation, so that it is no row's own value."""
+    if not deviation or not math.isfinite(deviation + value):
+        return value
+    return round(value, -math.floor(math.log10(deviation / 3)))
 
 
 def rows(feature: FeatureStatistics) -> int:

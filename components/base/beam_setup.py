@@ -1,10 +1,14 @@
 """The one place where a Beam pipeline is made."""
 
-from collections.abc import Sequence
+import pickle
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.options.pipeline_options import StandardOptions
 
+from components.base import storage
 from components.base.private import beam_internals
 
 
@@ -16,3 +20,17 @@ def beam_pipeline(flags: Sequence[str]) -> beam.Pipeline:
     if (standard.runner or "direct").lower() in ("direct", "directrunner"):
         standard.runner = "FnApiRunner"
     return beam.Pipeline(options=options)
+
+
+def computed(
+    build: Callable[[beam.Pipeline], beam.PCollection], flags: Sequence[str], temp_dir: str
+) -> Any:
+    """Runs a pipeline that ends in one small value, and brings that back from the workers."""
+    path = storage.join(temp_dir, f"{uuid.uuid4().hex}.pickle")
+    with beam_pipeline(flags) as pipeline:
+        _ = build(pipeline) | "KeepResult" >> beam.Map(_keep, path)
+    return pickle.loads(storage.read_bytes(path))
+
+
+def _keep(value: object, path: str) -> None:
+    storage.write_bytes(path, pickle.dumps(value))

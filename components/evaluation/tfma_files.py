@@ -10,9 +10,9 @@ from google.protobuf.message import Message
 from tensorflow_model_analysis.proto import config_pb2, metrics_for_slice_pb2
 
 from components.base import storage
-from components.evaluation.gate import Verdict
 from components.evaluation.metrics import SliceMetrics
 from components.evaluation.tally import CANDIDATE, SERVED
+from components.evaluation.verdict import Verdict
 from modules.model.card import EXAMPLES_SIGNATURE
 from modules.task import Task
 
@@ -46,7 +46,9 @@ def write(uri: str, verdict: Verdict, task: Task, model_dirs: Mapping[str, str])
     storage.write_bytes(
         storage.join(uri, "eval_config.json"), json_format.MessageToJson(run).encode()
     )
-    _write_records(uri, "metrics", (_metrics_proto(found, names) for found in verdict.slices))
+    # In TFMA, a row whose value is missing is in no slice of that column.
+    slices = [found for found in verdict.slices if None not in dict(found.key).values()]
+    _write_records(uri, "metrics", (_metrics_proto(found, names) for found in slices))
     _write_records(uri, "validations", [tfma.ValidationResult(validation_ok=verdict.blessed)])
 
 
@@ -67,11 +69,12 @@ def _metrics_proto(found: SliceMetrics, names: Mapping[str, str]) -> Message:
             for name, value in found.values(model).items()
         }
         for model in names
+        if model in found.models
     }
     for model, metrics in values.items():
         for metric, value in metrics.items():
             add(model, metric, value)
-            if model == SERVED:
+            if model == SERVED and metric in values[CANDIDATE]:
                 add(CANDIDATE, metric, values[CANDIDATE][metric] - value, is_diff=True)
     return proto
 

@@ -2,23 +2,22 @@
 
 from collections.abc import Mapping
 
+import pyarrow as pa
 from pydantic import BaseModel
 from tfx.types import Artifact
 
 from components.artifacts import examples, statistics
 from components.artifacts.data_check import DataCheck
 from components.artifacts.drift import ColumnDrift
+from components.artifacts.histograms import CATEGORY_KINDS
 from components.artifacts.statistics import FeatureStatistics, StatisticsList
 from components.base import storage
 from components.reporting import distributions
-from components.reporting.sampling import sample_rows
 from components.reporting.wording import percent, quantity
 from modules.task import Task
 from modules.task.section import Kind
 
 _FILE = "data.json"
-_SAMPLE_ROWS = 20_000
-_SAMPLE_CELLS = 1_000_000
 
 
 class Column(BaseModel, frozen=True):
@@ -62,13 +61,11 @@ def gather(
     task: Task,
     artifact: Artifact,
     described: Mapping[str, StatisticsList],
+    samples: Mapping[str, pa.RecordBatch],
     check: DataCheck,
     served_version: int | None,
 ) -> DataFacts:
     """`described` is by split, and may hold the served model's training data as "served"."""
-    kinds = task.learning_columns
-    wanted = min(_SAMPLE_ROWS, _SAMPLE_CELLS // len(kinds))
-    samples = {split: sample_rows(artifact.uri, split, wanted) for split in examples.SPLITS}
     by_split = {split: statistics.by_column(found) for split, found in described.items()}
     drifts = {found.column: found for found in check.drift}
 
@@ -78,7 +75,7 @@ def gather(
             for split, columns in by_split.items()
             if name in columns and columns[name].type == by_split["train"][name].type
         }
-        if kind in ("category", "boolean"):
+        if kind in CATEGORY_KINDS:
             distribution = distributions.of_categories(seen)
         else:
             values = {split: rows.column(name) for split, rows in samples.items()}
@@ -105,7 +102,7 @@ def gather(
         served_version=served_version,
         label=column(task.label.column, task.label.kind),
         features=features,
-        sample_rows=wanted,
+        sample_rows=max(rows.num_rows for rows in samples.values()),
     )
 
 
@@ -116,6 +113,8 @@ def _figures(feature: FeatureStatistics) -> dict[str, str]:
     numbers = feature.num_stats
     values = {"min": numbers.min, "mean": numbers.mean, "max": numbers.max}
     return missing | {
-        name: quantity(value) if statistics.present(feature) else "none"
+        name: quantity(statistics.coarse(value, numbers.std_dev), 12)
+        if statistics.present(feature)
+        else "none"
         for name, value in values.items()
     }

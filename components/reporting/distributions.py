@@ -11,12 +11,12 @@ from pydantic import BaseModel
 
 from components.artifacts import statistics
 from components.artifacts.statistics import FeatureStatistics
-from components.reporting.wording import quantity
+from components.reporting.wording import quantity, shortened
 from modules.task.section import Kind
 
 _BINS = 20
 _VALUES_SHOWN = 8
-_LABEL_LENGTH = 80
+_LABEL_LENGTH = 18
 # Beyond these, values join the outer bins, so that one outlier does not flatten the chart.
 _TAILS = (0.005, 0.995)
 
@@ -35,18 +35,19 @@ def of_categories(described: Mapping[str, FeatureStatistics]) -> Distribution:
         split: {
             value: count / statistics.present(feature)
             for value, count in statistics.value_counts(feature).items()
+            if count >= statistics.COMMON_ROWS
         }
         for split, feature in described.items()
         if statistics.present(feature)
     }
     overall = sum(map(collections.Counter, shares.values()), collections.Counter())
     values = [value for value, _ in overall.most_common(_VALUES_SHOWN)]
-    labels = [value[:_LABEL_LENGTH] for value in values]
+    labels = shortened(values, _LABEL_LENGTH)
     drawn = {split: [found.get(value, 0.0) for value in values] for split, found in shares.items()}
-    if len(overall) > len(values):
+    if any(sum(shown) < 1 - 1e-9 for shown in drawn.values()) or len(overall) > len(values):
         labels.append("(others)")
         drawn = {split: [*shown, max(0.0, 1 - sum(shown))] for split, shown in drawn.items()}
-    return Distribution(labels=labels, shares=drawn)
+    return Distribution(labels=labels, ranges=[value[:200] for value in values], shares=drawn)
 
 
 def of_samples(samples: Mapping[str, pa.Array], kind: Kind) -> Distribution:
@@ -79,15 +80,19 @@ def of_samples(samples: Mapping[str, pa.Array], kind: Kind) -> Distribution:
 def _as_numbers(column: pa.Array, kind: Kind) -> np.ndarray:
     if kind == "text":
         column = pc.utf8_length(column)
+    elif kind == "vector":
+        column = column.flatten().drop_null()
     elif kind != "number":
-        column = column.cast(pa.timestamp("s")).cast(pa.int64())
+        return np.asarray(column.cast(pa.timestamp("us")).cast(pa.int64()).to_numpy() / 1e6)
     return column.to_numpy().astype(np.float64)
 
 
 def _bin_starts(values: np.ndarray) -> tuple[np.ndarray, bool]:
     """Also whether each bin is a single value."""
-    distinct = np.unique(values)
-    if len(distinct) <= _BINS:
+    distinct, counts = np.unique(values, return_counts=True)
+    # A bar of its own would show a value that may be someone's, unless that is a small count.
+    plain = (counts >= statistics.COMMON_ROWS) | np.isin(distinct, np.arange(100))
+    if len(distinct) == 1 or (len(distinct) <= _BINS and plain.all()):
         return distinct, True
     low, high = np.quantile(values, _TAILS)
     if low == high:
@@ -101,8 +106,8 @@ def _bin_starts(values: np.ndarray) -> tuple[np.ndarray, bool]:
 
 
 def _distinct_labels(starts: np.ndarray, write: Callable[[float, int], str]) -> list[str]:
-    brief = [write(start, 4) for start in starts]
-    return brief if len(set(brief)) == len(brief) else [write(start, 8) for start in starts]
+    written = [[write(start, digits) for start in starts] for digits in (4, 8, 12, 17)]
+    return next((labels for labels in written if len(set(labels)) == len(labels)), written[-1])
 
 
 def _date(seconds: float, digits: int) -> str:

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from components.artifacts import sampling
 from components.evaluation import tally
 from components.evaluation.metrics import Estimate, mean
 from components.prediction.predictor import Predictor
-from components.reporting.sampling import sample_rows
 
 _MAX_ROWS = 2000
 _MIN_ROWS = 50
@@ -26,10 +26,10 @@ class Importance:
     rises: dict[str, Estimate]
 
 
-def measure(predictor: Predictor, examples_uri: str) -> Importance:
+def measure(predictor: Predictor, statistics_uri: str) -> Importance:
     names, label = list(predictor.task.features.kinds), predictor.task.label.column
     wanted = max(_MIN_ROWS, min(_MAX_ROWS, _MAX_CELLS // len(names) ** 2))
-    rows = sample_rows(examples_uri, "eval", wanted)
+    rows = sampling.drawn(sampling.read(statistics_uri, "eval"), wanted)
     unshuffled = predictor.scores(rows)
     rises, step = {}, _ROWS_AT_ONCE // rows.num_rows
     for start in range(0, len(names), step):
@@ -37,7 +37,8 @@ def measure(predictor: Predictor, examples_uri: str) -> Importance:
         shuffled = np.split(predictor.scores(_shuffled_copies(rows, names, group)), len(group))
         # Numbered, since a column may have the name of one of the tally's own models.
         scores = {tally.CANDIDATE: unshuffled, **{str(i): s for i, s in enumerate(shuffled)}}
-        sums = tally.tally_batch(rows, label, scores, predictor.card.target, [])[()]
+        answers = {name: tally.Scores(values) for name, values in scores.items()}
+        sums = tally.tally_batch(rows, label, answers, predictor.card.target)[()]
         for index, name in enumerate(group):
             gain, error = mean(sums[str(index), "excess"])
             if abs(gain) + error < _ROUNDING * mean(sums[tally.CANDIDATE, "error"])[0]:

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from components.evaluation.gate import Verdict
+from components.evaluation.metrics import SliceMetrics
+from components.evaluation.verdict import Verdict
 from components.prediction.predictor import Predictor
 from components.reporting.importance import Importance
 from modules.model.card import DEFAULT_SIGNATURE
@@ -69,8 +70,8 @@ class ModelFacts:
         }
 
     @property
-    def serve_command(self) -> str:
-        return f"tfxpress serve TASK --port {_PORT}"
+    def slices(self) -> list[SliceMetrics]:
+        return ranked_slices(self.verdict, self.min_slice_rows)
 
     @property
     def request(self) -> str:
@@ -85,6 +86,18 @@ class ModelFacts:
             "  -H 'Content-Type: application/json' \\\n"
             f"  -d {shlex.quote(json.dumps({'instances': [row]}))}"
         )
+
+
+def ranked_slices(verdict: Verdict, least_rows: int) -> list[SliceMetrics]:
+    """All rows; then those that failed, the large ones and the small ones, each worst first."""
+    overall, *slices = verdict.slices
+    failed = {check.slice for check in verdict.checks if not check.passed}
+
+    def rank(found: SliceMetrics) -> tuple[bool, bool, float]:
+        error = found.values()[verdict.judged_by] or 0
+        return found.key not in failed, found.rows < least_rows, -error
+
+    return [overall, *sorted(slices, key=rank)]
 
 
 def confusion_table(verdict: Verdict) -> Confusion:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from components.base import storage
 from components.base.step import fingerprint
@@ -21,6 +21,8 @@ _SCRIPTS = ("vendor/chart.umd.min.js", "templates/report.js")
 # Around the one section that belongs to a run and not to the artifact. No value can forge it,
 # since values have their `<` escaped.
 _STEPS_MARK = "<!--steps-->"
+# Likewise, around the words that name the task in a command.
+_TASK_MARK = "<!--task-->"
 
 
 def write(uri: str, plan: Sequence[PlannedStep], data: object, model: object = None) -> None:
@@ -31,6 +33,7 @@ def write(uri: str, plan: Sequence[PlannedStep], data: object, model: object = N
         data=data,
         model=model,
         plan=plan,
+        task=Markup(_TASK_MARK) + getattr(data, "task_name", "") + Markup(_TASK_MARK),
         steps=Markup(_STEPS_MARK + _render("steps.html", plan=plan, run_id=None) + _STEPS_MARK),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
@@ -38,10 +41,16 @@ def write(uri: str, plan: Sequence[PlannedStep], data: object, model: object = N
     storage.write_bytes(storage.join(uri, PAGE_FILE), page.encode())
 
 
-def for_run(uri: str, plan: Sequence[PlannedStep], run_id: str, ran: Mapping[str, Any]) -> str:
-    """The artifact's page, with the `seconds` and `cached` of each step that this run reached."""
+def for_run(
+    uri: str, plan: Sequence[PlannedStep], run_id: str, ran: Mapping[str, Any], task: str = ""
+) -> str:
+    """The artifact's page, with the `seconds` and `cached` of each step that this run reached.
+
+    `task` is the shell words that name the task and its work directory, for the page's commands.
+    """
     before, _, after = storage.read_bytes(storage.join(uri, PAGE_FILE)).decode().split(_STEPS_MARK)
-    return before + _render("steps.html", plan=plan, run_id=run_id, ran=ran) + after
+    page = before + _render("steps.html", plan=plan, run_id=run_id, ran=ran) + after
+    return str(escape(task)).join(page.split(_TASK_MARK)[::2]) if task else page
 
 
 def assets_fingerprint() -> str:
@@ -66,6 +75,8 @@ def _environment() -> jinja2.Environment:
     environment.filters.update(
         number=wording.number,
         quantity=wording.quantity,
+        condition=wording.condition,
+        shortened=wording.shortened,
         percent=wording.percent,
         commas="{:,}".format,
     )

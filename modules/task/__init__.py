@@ -13,7 +13,7 @@ from modules.task.checks import REGRESSION_METRICS, Drift, Evaluation, Gate
 from modules.task.cloud import Cloud
 from modules.task.code import UserCode
 from modules.task.columns import Features, Key, Split
-from modules.task.label import Label
+from modules.task.label import LOWER, UPPER, Label
 from modules.task.learning import ModelSection, Train, TransformSection
 from modules.task.section import Kind, Section
 from modules.task.source import SourceSection
@@ -60,6 +60,7 @@ class Task(Section):
             self.key.column: "category",
             **{name: self.source.types.get(name, kind) for name, kind in others.items()},
             **self.learning_columns,
+            **({self.label.weight: "number"} if self.label.weight else {}),
         }
 
     @property
@@ -88,10 +89,13 @@ class Task(Section):
         for role, name in (("label", self.label.column), ("key", self.key.column)):
             if name in features:
                 raise ValueError(f"'{name}' is both the {role} and a feature. Remove the feature")
+        if features.get(self.label.weight or "", "number") != "number":
+            raise ValueError(f"the weight '{self.label.weight}' must be a number")
         if self.key.column == self.label.column:
             raise ValueError(f"'{self.key.column}' is both key and label. Set another key.column")
         fields = [self.key.column, *self.key.carry, self.label.output, MODEL_VERSION]
         fields += [PROBABILITY, PROBABILITIES] if self.label.type == "class" else []
+        fields += [LOWER, UPPER] if self.label.interval else []
         if repeated := next((name for name in fields if fields.count(name) > 1), None):
             raise ValueError(
                 f"a prediction would have two fields named '{repeated}'. Change label.output,"

@@ -1,13 +1,16 @@
 """The sections that decide whether data is trained on and whether a model is served."""
 
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field
 
 from modules.task.section import Section
 
-Metric = Literal["rmse", "mae", "r2", "accuracy", "auc", "precision", "recall", "log_loss", "brier"]
-REGRESSION_METRICS = ("rmse", "mae", "r2")
+RegressionMetric = Literal["rmse", "mae", "r2", "poisson_deviance", "quantile_loss", "coverage"]
+Metric = Literal[
+    RegressionMetric, "accuracy", "auc", "pr_auc", "precision", "recall", "f1", "log_loss", "brier"
+]
+REGRESSION_METRICS = get_args(RegressionMetric)
 
 
 class Evaluation(Section):
@@ -18,7 +21,7 @@ class Gate(Section):
     at_least: dict[Metric, float] = {}
     at_most: dict[Metric, float] = {}
     confidence: float = Field(0.95, ge=0.5, lt=1)
-    # Shares of the squared error: to gain on the trivial guess, and allowed to lose to the
+    # Shares of the loss: to gain on the constant baseline, and allowed to lose to the
     # served model. With many rows, sampling noise alone is smaller than a change of seed.
     min_improvement: float = Field(0.01, ge=0, lt=1)
     tolerance: float = Field(0.01, ge=0)

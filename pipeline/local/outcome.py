@@ -8,7 +8,7 @@ from typing import Any
 from components.artifacts import examples, versions
 from components.artifacts.data_check import DataCheck
 from components.base import storage
-from components.evaluation.gate import Verdict
+from components.evaluation.verdict import Verdict
 from components.pusher import HELD_BACK_BY, NOT_TO_PUSH
 from pipeline.local.progress import StepRun
 from pipeline.store.history import RunRecord

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from components.artifacts import versions
 from components.artifacts.publishing import publish
-from components.artifacts.served_data import served_statistics
+from components.artifacts.training_record import TrainingRecord
 from components.prediction.predictor import Predictor
 from modules.errors import InputError
 
@@ -75,5 +75,5 @@ def _proven(serving_dir: str, version: int) -> versions.Provenance:
     folder = versions.version_dir(serving_dir, version)
     versions.require_whole(folder)
     Predictor(folder)
-    served_statistics(folder)
+    TrainingRecord.of_version(folder)
     return versions.read_provenance(folder)

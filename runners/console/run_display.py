@@ -6,17 +6,21 @@ import shlex
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
-from components.reporting.wording import number
+from components.reporting.wording import condition, number, shortened
 from pipeline.store.workdir import DEFAULT_WORK_DIR
 from runners.console.terminal import Terminal
 
 if TYPE_CHECKING:
-    from components.evaluation.gate import Verdict
+    from components.evaluation.verdict import Verdict
     from pipeline.local.outcome import Outcome
     from pipeline.local.progress import StepRun
 
-_SHOWN_METRICS = ("rmse", "mae", "r2", "accuracy", "auc", "precision", "recall")
+_SHOWN_METRICS = (
+    *("rmse", "mae", "r2", "poisson_deviance", "quantile_loss", "coverage"),
+    *("accuracy", "auc", "pr_auc", "precision", "recall"),
+)
 _MAX_CONFUSION_CLASSES = 8
+_CLASS_LENGTH = 20
 _DRIFTS_SHOWN = 3
 
 
@@ -57,6 +61,8 @@ def summarise(
     )
     if rows.unlabelled:
         say(f"         {rows.unlabelled:,} of the filtered rows have no label")
+    if rows.copies:
+        say(f"         {rows.copies:,} of the filtered rows are copies of evaluation rows")
     if rows.rejected:
         first = rows.first_rejects[0]
         say(f"Rejects  {first.file}, {first.position}: {first.reason}")
@@ -65,6 +71,8 @@ def summarise(
         moved = [found for found in outcome.data_check.drift if found.drift >= 0.005]
         largest = ", ".join(f"{found.column} {found.drift:.2f}" for found in moved[:_DRIFTS_SHOWN])
         say(f"Drift    {largest or 'none beyond noise'}")
+    for index, leak in enumerate(outcome.data_check.leaks):
+        say(f"{'' if index else 'Leak?':<9}{leak}")
     if outcome.verdict:
         for line in _verdict_lines(outcome.verdict):
             say(line)
@@ -75,27 +83,25 @@ def summarise(
     say(f"\n{_conclusion(outcome, arguments)}")
 
 
-def _verdict_lines(verdict: "Verdict") -> Iterator[str]:
+def metric_lines(verdict: "Verdict") -> Iterator[str]:
     metrics = verdict.metrics
     shown = (f"{name} {number(metrics[name])}" for name in _SHOWN_METRICS if name in metrics)
     yield f"Metrics  {', '.join(shown)}"
-    if (metrics.get("r2") or 0) < 0:
-        yield "         r2 is below 0: the evaluation rows' own mean would predict them better"
     if 0 < len(verdict.classes) <= _MAX_CONFUSION_CLASSES:
-        width = max(8, *map(len, verdict.classes)) + 2
-        yield f"         {'predicted:':<{width + 8}}" + "".join(
-            f"{c:>{width}}" for c in verdict.classes
-        )
-        for name, counts in zip(verdict.classes, verdict.charts["confusion"], strict=False):
+        classes = shortened(verdict.classes, _CLASS_LENGTH)
+        width = max(8, *map(len, classes)) + 2
+        yield f"         {'predicted:':<{width + 8}}" + "".join(f"{c:>{width}}" for c in classes)
+        for name, counts in zip(classes, verdict.charts["confusion"], strict=False):
             yield f"         {'actual ' + name:<{width + 8}}" + "".join(
                 f"{n:>{width},}" for n in counts
             )
+
+
+def _verdict_lines(verdict: "Verdict") -> Iterator[str]:
+    yield from metric_lines(verdict)
     for index, check in enumerate(verdict.checks):
-        value, bound = number(check.value), number(check.bound)
-        yield (
-            f"{'' if index else 'Gate':<9}{'pass' if check.passed else 'FAIL'}  {check.name}:"
-            f" {check.metric} {value}, must be {check.relation} {bound}"
-        )
+        result = "pass" if check.passed else "FAIL"
+        yield f"{'' if index else 'Gate':<9}{result}  {check.name}: {condition(check)}"
 
 
 def _conclusion(outcome: "Outcome", arguments: argparse.Namespace) -> str:
@@ -103,6 +109,11 @@ def _conclusion(outcome: "Outcome", arguments: argparse.Namespace) -> str:
     if arguments.work_dir != DEFAULT_WORK_DIR:
         words += ["--work-dir", str(arguments.work_dir)]
     task, version = shlex.join(words), outcome.served_version
+    if outcome.verdict and outcome.accepted and outcome.verdict.keeps_served:
+        return (
+            f"Not pushed: version {version} does better on the same data, and is still served.\n"
+            f"{outcome.verdict.advice}"
+        )
     if outcome.accepted:
         done = (
             "Pushed version {}."
@@ -118,11 +129,6 @@ def _conclusion(outcome: "Outcome", arguments: argparse.Namespace) -> str:
     if outcome.verdict.incomparable:
         return (
             f"Refused: the served model can't be compared, because {outcome.verdict.incomparable}."
-            f" {still}\nTo replace it, run again with --replace-served."
+            f" {still}\n{outcome.verdict.advice}"
         )
-    advice = "Improve the data or the model, or change [gate]."
-    if all(check.passed or check.name.startswith("no worse") for check in outcome.verdict.checks):
-        advice += (
-            "\nIf you changed [split], the served model has seen these rows: use --replace-served."
-        )
-    return f"Refused by the gate. {still}\n{advice}"
+    return f"Refused by the gate. {still}\n{outcome.verdict.advice}"

@@ -75,7 +75,7 @@ def test_the_local_runner_is_quiet_and_finds_everything_cached(trained, tmp_path
     assert done.returncode == 0, done.stderr
     assert all(line.endswith("cached") for line in done.stderr.splitlines()[1:]), done.stderr
     assert "already served, as version 1" in done.stdout
-    assert "pass  beats the trivial guess: rmse" in done.stdout
+    assert "pass  beats the constant baseline: rmse" in done.stdout
 
 
 def test_training_is_repeatable_even_with_legacy_keras_asked_for(trained, tmp_path):
@@ -200,7 +200,7 @@ def test_the_cache_follows_code_settings_and_content(run, tmp_path, capfd):
     shifted = run(task, work, *QUICK)
     assert (shifted.status, shifted.result["rows"]["read"]) == (3, 201)
     assert "has drifted" in shifted.messages
-    assert "x: Kolmogorov-Smirnov" in shifted.messages
+    assert "x: Kuiper distance" in shifted.messages
 
 
 def test_a_schema_change_is_shown_then_accepted(run, tmp_path, capfd):

@@ -4,8 +4,9 @@
 const style = getComputedStyle(document.documentElement);
 const colour = (name) => style.getPropertyValue(`--${name}`).trim();
 const percent = (share) => `${+(100 * share).toFixed(1)}%`;
-const brief = (value) => (+value.toPrecision(4)).toLocaleString("en", { maximumSignificantDigits: 4 });
-const cut = (text, length) => (text.length > length ? `${text.slice(0, length - 1)}…` : text);
+// With digits down to a tenth of `step`, so that neighbours differ however large they are.
+const brief = (value, step) =>
+  value.toLocaleString("en", { maximumFractionDigits: Math.min(20, Math.max(0, 1 - Math.floor(Math.log10(step)))) });
 const middles = (edges) => edges.slice(1).map((edge, index) => (edge + edges[index]) / 2);
 const axis = (text, more = {}) => ({ type: "linear", title: { display: true, text }, ...more });
 const unitAxis = (text) => axis(text, { min: 0, max: 1, ticks: { stepSize: 0.2 } });
@@ -55,7 +56,7 @@ function shares({ labels, ranges, shares }, horizontal) {
   const valueAxis = {
     grid: { display: false },
     ticks: {
-      callback: (index) => cut(labels[index], horizontal ? 16 : 19),
+      callback: (index) => labels[index],
       autoSkip: !horizontal,
       autoSkipPadding: 14,
       maxRotation: 0,
@@ -120,16 +121,14 @@ const CHARTS = {
         scales: { x: axis("actual"), y: axis("predicted", { beginAtZero: false }) },
         plugins: tooltip({
           title: () => "",
-          label: ({ raw }) => `actual ${brief(raw.x)}, predicted ${brief(raw.y)}: ${raw.rows ?? 0} rows`,
+          label: ({ raw }) => `actual ${brief(raw.x, at[1] - at[0])}, predicted ${brief(raw.y, at[1] - at[0])}: ${raw.rows ?? 0} rows`,
         }),
       },
     };
   },
 
   residuals({ edges, counts }) {
-    const points = middles(edges).map((x, index) => ({ x, y: counts[index] }));
-    const reach = Math.max(...points.filter((point) => point.y).map((point) => Math.abs(point.x)));
-    const data = points.filter((point) => Math.abs(point.x) <= reach * 1.001);
+    const data = middles(edges).map((x, index) => ({ x, y: counts[index] }));
     return {
       type: "bar",
       data: {
@@ -137,7 +136,7 @@ const CHARTS = {
       },
       options: {
         scales: { x: axis("predicted − actual", { offset: false, grace: "5%", grid: { offset: false } }), y: axis("rows") },
-        plugins: tooltip({ title: ([{ raw }]) => `about ${brief(raw.x)}`, label: ({ raw }) => `${raw.y} rows` }),
+        plugins: tooltip({ title: ([{ raw }]) => `about ${brief(raw.x, edges[1] - edges[0])}`, label: ({ raw }) => `${raw.y} rows` }),
       },
     };
   },
@@ -155,18 +154,34 @@ const CHARTS = {
     },
   }),
 
+  precision: ({ curve: [recalls, precisions], recall, precision }) => ({
+    data: {
+      datasets: [
+        line("eval", precision === null ? [] : [{ x: recall, y: precision }], { pointRadius: 5, clip: false }),
+        line("train", recalls.map((x, index) => ({ x, y: precisions[index] })), { clip: false }),
+      ].reverse(),
+    },
+    options: {
+      interaction: { mode: "nearest", intersect: false },
+      scales: { x: unitAxis("recall"), y: unitAxis("precision") },
+    },
+  }),
+
   calibration([counts, stated, happened]) {
     const points = counts
       .map((rows, index) => ({ x: stated[index] / rows, y: happened[index] / rows, rows }))
       .filter((point) => point.rows);
+    // A rare event's points would huddle in the corner.
+    const end = Math.min(1, 1.2 * Math.max(...points.flatMap((point) => [point.x, point.y])));
+    const scale = (text) => (end < 0.6 ? axis(text, { min: 0 }) : unitAxis(text));
     return {
-      data: { datasets: [bubbles(points, 8), diagonal(0, 1)] },
+      data: { datasets: [bubbles(points, 8), diagonal(0, end < 0.6 ? end : 1)] },
       options: {
         layout: { padding: { top: 10, right: 10 }, autoPadding: false },
-        scales: { x: unitAxis("stated probability"), y: unitAxis("observed share") },
+        scales: { x: scale("stated probability"), y: scale("observed share") },
         plugins: tooltip({
           title: () => "",
-          label: ({ raw }) => `stated ${percent(raw.x)}, observed ${percent(raw.y)}: ${raw.rows ?? 0} rows`,
+          label: ({ raw }) => `stated ${percent(raw.x)}, observed ${percent(raw.y)}: ${Math.round(raw.rows ?? 0)} rows`,
         }),
       },
     };

@@ -86,13 +86,14 @@ def test_a_time_split_evaluates_on_the_latest_rows():
     days = [f"2020-01-{day:02} 00:00:00" for day in range(1, 11)]
     rows = batch([(str(n), 1.0, "a") for n in range(11)], at=[*days, None])
     samples = [splitting.time_sample(timed, half) for half in (rows.slice(5), rows.slice(0, 5))]
-    cutoff = splitting.sampled_cutoff(splitting.merge_time_samples(samples), 0.2)
-    assert [part == "eval" for part in parts(timed, rows, cutoff=cutoff)] == [False] * 8 + [
-        True
-    ] * 2 + [False]
-    assert (
-        splitting.declared_cutoff(task(method="time", columns=["at"], cutoff="2020-01-09"))
-        == cutoff
-    )
+    cutoffs = splitting.sampled_cutoffs(splitting.merge_time_samples(samples), timed.split, None)
+    assert parts(timed, rows, cutoffs=cutoffs) == ["fit"] * 7 + [
+        "validation",
+        "eval",
+        "eval",
+        "fit",
+    ]
+    declared = task(method="time", columns=["at"], cutoff="2020-01-09")
+    assert splitting.declared_cutoff(declared) == cutoffs.eval
     with pytest.raises(InputError, match="'soon' is no timestamp"):
         splitting.declared_cutoff(task(method="time", columns=["at"], cutoff="soon"))

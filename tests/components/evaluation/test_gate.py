@@ -3,8 +3,8 @@ import pyarrow as pa
 import pytest
 from sklearn import metrics as sklearn_metrics
 
-from components.evaluation.gate import judge
-from components.evaluation.tally import CANDIDATE, SERVED, merge, tally_batch
+from components.evaluation.gate import Served, judge
+from components.evaluation.tally import BEST, CANDIDATE, SERVED, Scores, merge, tally_batch
 from modules.errors import InputError
 from modules.model.target import Target
 from modules.task.checks import Gate
@@ -13,16 +13,30 @@ NUMBER = Target(mean=0.0, deviation=1.0)
 BINARY = Target(classes=["no", "yes"], shares=[0.5, 0.5])
 
 
-def verdict(labels, scores, target=NUMBER, groups=None, **gate):
-    rows = pa.RecordBatch.from_pydict({"y": labels, "g": groups or ["a"] * len(labels)})
-    halves = [slice(0, len(labels) // 2), slice(len(labels) // 2, None)]
+def verdict(
+    labels, scores, target=NUMBER, groups=None, weights=None, units=None, served=None, **gate
+):
+    columns = {"y": labels, "g": groups or ["a"] * len(labels)}
+    rows = pa.RecordBatch.from_pydict(columns | ({} if weights is None else {"w": weights}))
+    scores = {m: s if isinstance(s, Scores) else Scores(np.array(s)) for m, s in scores.items()}
     tallies = [
         tally_batch(
-            rows[half], "y", {m: np.array(s)[half] for m, s in scores.items()}, target, [["g"]]
+            rows.take(half),
+            "y",
+            {model: found[half] for model, found in scores.items()},
+            target,
+            [["g"]],
+            None if weights is None else "w",
+            None if units is None else units[half],
         )
-        for half in halves
+        for half in np.array_split(np.arange(len(labels)), 2)
     ]
-    return judge(merge(tallies), target, Gate(**gate))
+    served = served or (Served({}, target) if SERVED in scores else None)
+    return judge(merge(tallies), target, Gate(**gate), served)
+
+
+def binary(probability):
+    return np.stack([1 - probability, probability], axis=1)
 
 
 def failed(found):
@@ -41,26 +55,54 @@ def test_regression_metrics_by_hand():
     assert found == pytest.approx(expected | {"mean_label": 3, "mean_prediction": 2.5})
 
 
-def test_class_metrics_match_scikit_learn(noise):
-    truth = noise() > 0.5
+@pytest.mark.parametrize("weighted", [False, True])
+def test_class_metrics_match_scikit_learn(noise, weighted):
+    truth, weights = noise() > 0.5, np.exp(noise()) if weighted else None
     probability = 1 / (1 + np.exp(1 - 2 * truth - noise()))
-    scores = {CANDIDATE: np.stack([1 - probability, probability], axis=1)}
-    found = verdict(np.where(truth, "yes", "no"), scores, BINARY)
+    scores, chosen = {CANDIDATE: Scores(binary(probability), threshold=0.3)}, probability > 0.3
+    found = verdict(np.where(truth, "yes", "no"), scores, BINARY, weights=weights)
+    expected = {
+        "accuracy": (sklearn_metrics.accuracy_score, chosen),
+        "precision": (sklearn_metrics.precision_score, chosen),
+        "recall": (sklearn_metrics.recall_score, chosen),
+        "f1": (sklearn_metrics.f1_score, chosen),
+        "auc": (sklearn_metrics.roc_auc_score, probability),
+        "pr_auc": (sklearn_metrics.average_precision_score, probability),
+        "log_loss": (sklearn_metrics.log_loss, probability),
+        "brier": (sklearn_metrics.brier_score_loss, probability),
+    }
     assert found.metrics == pytest.approx(
-        {
-            "accuracy": sklearn_metrics.accuracy_score(truth, probability > 0.5),
-            "precision": sklearn_metrics.precision_score(truth, probability > 0.5),
-            "recall": sklearn_metrics.recall_score(truth, probability > 0.5),
-            "auc": sklearn_metrics.roc_auc_score(truth, probability),
-            "log_loss": sklearn_metrics.log_loss(truth, probability),
-            "brier": sklearn_metrics.brier_score_loss(truth, probability),
-        },
-        abs=1e-4,
+        {name: score(truth, of, sample_weight=weights) for name, (score, of) in expected.items()},
+        abs=3e-4,
     )
-    assert (
-        found.charts["confusion"][:2]
-        == sklearn_metrics.confusion_matrix(truth, probability > 0.5).tolist()
+    assert found.charts["confusion"][:2] == sklearn_metrics.confusion_matrix(truth, chosen).tolist()
+
+
+@pytest.mark.parametrize(
+    ("settings", "metric", "score"),
+    [
+        ({"loss": "absolute"}, "mae", sklearn_metrics.mean_absolute_error),
+        ({"loss": "poisson"}, "poisson_deviance", sklearn_metrics.mean_poisson_deviance),
+        (
+            {"loss": "quantile", "quantile": 0.9},
+            "quantile_loss",
+            lambda labels, predicted: sklearn_metrics.mean_pinball_loss(
+                labels, predicted, alpha=0.9
+            ),
+        ),
+    ],
+)
+def test_the_gate_judges_by_the_labels_loss(noise, settings, metric, score):
+    rates = np.exp(1 + noise())
+    labels, target = (
+        np.random.default_rng(1).poisson(rates) * 1.0,
+        Target(mean=40, deviation=5, **settings),
     )
+    (check,) = verdict(labels, {CANDIDATE: rates}, target).checks
+    assert (check.metric, check.passed) == (metric, True)
+    assert check.value == pytest.approx(score(labels, rates))
+    best = min(score(labels, np.full(2000, constant)) for constant in np.arange(0.5, 20, 0.1))
+    assert check.bound == pytest.approx(best, rel=0.05)
 
 
 def test_a_class_that_training_never_saw_counts_as_wrong():
@@ -68,14 +110,114 @@ def test_a_class_that_training_never_saw_counts_as_wrong():
     assert (found.metrics["accuracy"], found.metrics["brier"]) == (0.5, 0.5)
 
 
-def test_a_model_must_beat_the_trivial_guess_by_more_than_noise(noise):
+def test_a_model_must_beat_the_baseline_by_more_than_noise(noise):
     labels = noise()
     assert verdict(labels, {CANDIDATE: labels / 2}).blessed
     assert not verdict(labels, {CANDIDATE: labels * 0}).blessed
     assert not verdict(labels, {CANDIDATE: labels * 0.001}).blessed
-    lucky = verdict([1.0, 1.0, -1.0, 2.0], {CANDIDATE: [1.0, 1.0, 1.0, 1.0]})
-    assert lucky.metrics["mse"] < 1.75
-    assert failed(lucky) == ["beats the trivial guess"]
+    few = np.tile([1.0, -1.0], 10)
+    lucky = verdict(few, {CANDIDATE: np.where(np.arange(20) < 13, few, -few) * 0.3})
+    assert lucky.metrics["mse"] < 0.95
+    assert failed(lucky) == ["beats the constant baseline"]
+
+
+def test_a_model_that_is_worse_than_a_constant_on_these_rows_is_refused(noise):
+    found = verdict(10 + noise(), {CANDIDATE: 8 + noise() / 10})
+    assert found.metrics["r2"] < 0
+    assert failed(found) == ["beats the constant baseline"]
+
+
+def test_too_few_rows_are_a_refusal_however_well_they_are_predicted():
+    found = verdict([1.0, 5.0, -3.0], {CANDIDATE: [1.0, 5.0, -3.0]})
+    assert failed(found) == ["has enough evaluation rows"]
+    assert "too few" in found.advice
+
+
+def test_a_useful_model_of_a_rare_event_passes_and_noise_does_not():
+    rare, passed = Target(classes=["no", "yes"], shares=[0.995, 0.005]), {True: 0, False: 0}
+    for seed in range(20):
+        generator = np.random.default_rng(seed)
+        risk = 1 / (1 + np.exp(5.7 - 0.87 * generator.normal(size=12_000)))
+        labels = np.where(generator.random(12_000) < risk, "yes", "no")
+        for useful, scores in ((True, risk), (False, generator.permutation(risk) / 10 + 0.0045)):
+            passed[useful] += verdict(labels, {CANDIDATE: binary(scores)}, rare).blessed
+    assert passed == {True: 20, False: 0}
+
+
+def test_rows_of_one_group_count_as_one_piece_of_evidence():
+    passed = {True: 0, False: 0}
+    for seed in range(40):
+        generator = np.random.default_rng(seed)
+        labels, own, others = np.repeat(generator.normal(size=(3, 20)), 100, axis=1)
+        units = np.repeat(generator.integers(2**63, size=20, dtype=np.uint64), 100)
+        for grouped in passed:
+            scores = {
+                CANDIDATE: labels + own / 3,
+                SERVED: labels + others / 3,
+            }
+            passed[grouped] += verdict(labels, scores, units=units if grouped else None).blessed
+    assert passed[True] >= 35 > 28 >= passed[False]
+
+
+def test_a_few_heavy_rows_widen_the_noise(noise):
+    labels, weights = noise(), np.where(np.arange(2000) < 5, 5000.0, 1.0)
+    plain, heavy = (
+        verdict(labels, {CANDIDATE: labels / 2}, weights=w).slices[0].models[CANDIDATE]["mse"]
+        for w in (None, weights)
+    )
+    assert heavy.value == pytest.approx(np.average(labels**2 / 4, weights=weights))
+    assert heavy.standard_error > 2 * plain.standard_error
+
+
+def test_the_served_model_is_judged_only_on_rows_that_it_never_saw(noise):
+    labels, unseen = noise(), np.arange(2000) % 5 == 0
+    by_heart = np.where(unseen, labels + 0.6 * noise(), labels)
+    better = labels + 0.5 * noise()
+    assert not verdict(labels, {CANDIDATE: better, SERVED: by_heart}).blessed
+    found = verdict(labels, {CANDIDATE: better, SERVED: Scores(by_heart, unseen=unseen)})
+    assert (found.blessed, found.served_rows) == (True, 400)
+    blind = verdict(labels, {CANDIDATE: better, SERVED: Scores(labels, unseen=unseen & False)})
+    assert blind.incomparable == "it was trained on all of these rows"
+
+
+def test_small_losses_do_not_add_up(noise):
+    labels, error = noise(), noise() / 2
+    scores = {
+        BEST: labels + error,
+        SERVED: labels + 1.004 * error,
+        CANDIDATE: labels + 1.008 * error,
+    }
+    found = verdict(labels, scores, served=Served({}, NUMBER, best_version=1))
+    assert failed(found) == ["no worse than version 1, the best so far"]
+    del scores[BEST]
+    on_new_data, on_same = (
+        verdict(labels, scores, served=Served({}, NUMBER, s)) for s in (False, True)
+    )
+    assert (on_new_data.to_push, on_new_data.is_best) == (True, False)
+    assert (on_same.blessed, on_same.to_push) == (True, False)
+
+
+def test_a_collapse_of_the_served_model_stops_the_run(noise):
+    signal = noise()
+    labels, recorded = signal + 0.7 * noise(), Served({"r2": 0.67, "rmse": 0.7}, NUMBER)
+    assert verdict(labels, {CANDIDATE: signal, SERVED: signal}, served=recorded).blessed
+    found = verdict(labels, {CANDIDATE: signal / 10, SERVED: signal / 10}, served=recorded)
+    assert failed(found) == ["the served model holds up on this data"]
+
+
+def test_residuals_are_binned_by_their_own_spread(noise):
+    labels = 20 * noise()
+    charts = verdict(labels, {CANDIDATE: labels + 0.7 * noise()}, Target(deviation=20)).charts
+    assert 1.5 < charts["residual_edges"][-1] < 2.5
+    assert sum(charts["residuals"]) == 2000
+    assert 0 < min(charts["residuals"]) < max(charts["residuals"]) < 200
+
+
+def test_slices_have_distinct_names_and_missing_values_their_own():
+    groups = [10000011.0, 10000012.0, None, 0.5]
+    found = verdict([1.0, 2.0, 3.0, 4.0], {CANDIDATE: [1.0, 2.0, 3.0, 4.0]}, groups=groups)
+    names = ["all rows", "g = 0.5", "g = 10000011", "g = 10000012", "g is missing"]
+    assert [part.name for part in found.slices] == names
 
 
 def test_thresholds_and_the_served_model_are_held(noise):

@@ -4,12 +4,10 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
-from components.artifacts import examples
-from components.base import storage
-from components.evaluation.gate import Verdict
+from components.artifacts import sampling
+from components.evaluation.verdict import Check, Verdict
 from components.reporting import distributions, wording
 from components.reporting.model_facts import confusion_table
-from components.reporting.sampling import sample_rows
 
 
 def numbers(**splits):
@@ -47,19 +45,40 @@ def test_awkward_numbers_get_a_few_bins_with_different_labels(values):
 
 def test_dates_are_labelled_as_dates():
     days = pa.array(["0001-01-01", "2020-02-29", "9999-12-31"])
-    assert distributions.of_samples({"train": days}, "date").labels == days.to_pylist()
+    assert (
+        distributions.of_samples({"train": days.take([0, 1, 2] * 10)}, "date").labels
+        == days.to_pylist()
+    )
 
 
 def test_a_sample_of_sorted_shards_is_bounded_even_and_repeatable(tmp_path):
-    uri, sizes = str(tmp_path), [9000, 500, 500]
-    for index, size in enumerate(sizes):
-        rows = pa.RecordBatch.from_pydict({"shard": np.full(size, index, np.float32)})
-        examples.write_shard(examples.shard_path(uri, "eval", f"{index}.parquet"), rows)
-    storage.write_json(storage.join(uri, examples.ROWS_FILE), {"eval": sum(sizes)})
-    sample = sample_rows(uri, "eval", 200)
-    assert np.bincount(sample.column(0).to_numpy().astype(int)).tolist() == [180, 10, 10]
-    assert sample.equals(sample_rows(uri, "eval", 200))
-    assert sample_rows(uri, "eval", 20_000).num_rows == 10_000
+    sizes = [180_000, 10_000, 10_000]
+    shares = [
+        sampling.share_of(
+            pa.RecordBatch.from_pydict({"shard": np.full(size, index)}), f"{index}", 200_000
+        )
+        for index, size in enumerate(sizes)
+    ]
+    for split, order in (("train", shares), ("eval", shares[::-1])):
+        sampling.write(order, str(tmp_path), split)
+    sample = sampling.read(str(tmp_path), "train")
+    assert np.bincount(sample.column(0).to_numpy()).tolist() == [18_000, 1000, 1000]
+    assert sample.equals(sampling.read(str(tmp_path), "eval"))
+
+
+def test_long_names_stay_distinct():
+    for names in (
+        ["Department of Health, " + end for end in "AB"],
+        [f"{'a' * 30}{n}{'z' * 30}" for n in "12"],
+    ):
+        short = wording.shortened(names, 18)
+        assert len(set(short)) == 2
+        assert max(map(len, short)) <= 18
+
+
+def test_a_check_shows_the_digits_that_tell_it_from_its_bound():
+    check = Check(name="", metric="rmse", value=1.01234, relation="<=", bound=1.01201, basis="why")
+    assert wording.condition(check) == "rmse 1.0123, must be <= 1.0120 (why)"
 
 
 def test_a_confusion_matrix_of_many_classes_keeps_the_commonest_and_every_row():

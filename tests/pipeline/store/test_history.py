@@ -80,7 +80,7 @@ def test_runs_and_versions_are_listed_under_the_ids_that_mlmd_has(work, cli):
 def test_a_comparison_shows_only_the_settings_that_differ(work, cli):
     compared = cli("runs", work.result["run"][-11:], "latest").out
     assert re.search(r"train\.max_steps +\(default\) +0\n", compared)
-    assert "failed 'beats the trivial guess'" in compared
+    assert "failed 'beats the constant baseline'" in compared
     assert "label.column" not in compared and "code of" not in compared
     assert re.search(r"label\.column +weight_pounds", cli("runs", "latest").out)
 

@@ -1,0 +1,55 @@
+"""A seeded, uniform sample of each split. StatisticsGen draws it as it passes every shard."""
+
+import math
+import zlib
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from components.base import storage
+
+_MAX_ROWS, _MAX_CELLS, _MAX_BYTES = 20_000, 1_000_000, 32 * 2**20
+
+
+def sample_size(columns: int) -> int:
+    return min(_MAX_ROWS, _MAX_CELLS // columns)
+
+
+def share_of(rows: pa.RecordBatch, shard: str, split_rows: int) -> tuple[str, pa.RecordBatch]:
+    """One shard's share of the sample, after the shard's name."""
+    name = shard.rpartition("/")[2]
+    wanted = min(sample_size(rows.num_columns), _MAX_BYTES * rows.num_rows / (rows.nbytes + 1))
+    generator = np.random.default_rng(zlib.crc32(name.encode()))
+    # Rounded at random, so that many small shards do not add up to more or less.
+    count = math.floor(max(1, wanted) * rows.num_rows / split_rows + generator.random())
+    return name, drawn(rows, count, generator)
+
+
+def drawn(
+    rows: pa.RecordBatch, count: int, generator: np.random.Generator | None = None
+) -> pa.RecordBatch:
+    generator = generator or np.random.default_rng(0)
+    return rows.take(generator.choice(rows.num_rows, min(count, rows.num_rows), replace=False))
+
+
+def write(shares: Iterable[tuple[str, pa.RecordBatch]], statistics_uri: str, split: str) -> None:
+    ordered = [rows for _, rows in sorted(shares, key=lambda share: share[0])]
+    buffer = pa.BufferOutputStream()
+    pq.write_table(pa.Table.from_batches(ordered), buffer, write_statistics=False)
+    storage.write_bytes(_path(statistics_uri, split), buffer.getvalue().to_pybytes())
+
+
+def read(statistics_uri: str, split: str) -> pa.RecordBatch:
+    content = pa.BufferReader(storage.read_bytes(_path(statistics_uri, split)))
+    return joined(pq.ParquetFile(content).read().to_batches())
+
+
+def joined(batches: Iterable[pa.RecordBatch]) -> pa.RecordBatch:
+    return pa.Table.from_batches(list(batches)).combine_chunks().to_batches()[0]
+
+
+def _path(statistics_uri: str, split: str) -> str:
+    # Outside the split's folder, where stock TFX expects statistics alone.
+    return storage.join(statistics_uri, "samples", f"{split}.parquet")

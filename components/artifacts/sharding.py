@@ -1,0 +1,219 @@
+"""From a source's chunks to the shards of the Examples artifact.
+
+The source is read once. What can only be known of all rows together (a time split's cutoffs, and
+which rows have a copy on the other side) is then settled by passes over the shards.
+"""
+
+import posixpath
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import apache_beam as beam
+import numpy as np
+import pyarrow as pa
+from tensorflow.io import gfile
+
+from components.artifacts import examples, seen, splitting
+from components.artifacts.examples import Part, RowCounts
+from components.artifacts.seen import RowSet
+from components.artifacts.split_record import SplitRecord, file_mark
+from components.base import storage
+from components.base.beam_setup import computed
+from components.sources.base import ROW_NUMBER, Chunk, Source, reject_lines
+from modules.errors import InputError
+from modules.task import Task
+
+# For each input file, the name that its first shards share.
+FILES_FILE = "files.json"
+
+Masks = Mapping[Part, np.ndarray]
+
+
+@dataclass(frozen=True)
+class _Written:
+    """What some shards hold."""
+
+    counts: RowCounts
+    # Of the "train" and "eval" rows, and of "decoys" made from the latter.
+    rows: Mapping[str, RowSet]
+    files: Mapping[str, str] = field(default_factory=dict)
+    times: Sequence[splitting.TimeSample] = ()
+
+    @classmethod
+    def total(cls, parts: Iterable["_Written"]) -> "_Written":
+        parts = list(parts)
+        named = sorted((item for part in parts for item in part.files.items()), reverse=True)
+        times = [sample for part in parts for sample in part.times]
+        return cls(
+            RowCounts.total(part.counts for part in parts),
+            {
+                side: RowSet.union(part.rows[side] for part in parts if side in part.rows)
+                for side in ("train", "eval", "decoys")
+            },
+            dict(named),
+            [splitting.merge_time_samples(times)] if times else (),
+        )
+
+
+@dataclass(frozen=True)
+class Sharding:
+    task: Task
+    uri: str
+    beam_flags: Sequence[str]
+    temp_dir: str
+
+    def write(self, sources: Mapping[str | None, Source]) -> None:
+        """`sources` are by the one split that each holds; None holds both."""
+        task, separate, cutoffs = self.task, None not in sources, splitting.Cutoffs()
+        declared = splitting.declared_cutoff(task) if task.split.method == "time" else None
+        read = written = self._total(
+            lambda pipeline: (
+                [
+                    pipeline
+                    | f"Read[{only}]" >> source.read()
+                    | f"Write[{only}]" >> beam.Map(self._write_chunk, only)
+                    for only, source in sources.items()
+                ]
+                | beam.Flatten()
+            )
+        )
+        if read.times:
+            declared = np.inf if separate else declared
+            cutoffs = splitting.sampled_cutoffs(read.times[0], task.split, declared)
+            written = self._rewrite(self._by_time, cutoffs)
+        if self._has_copies(written, separate):
+            by_values = task.split.method == "hash" and not separate
+            written = self._rewrite(self._keeping_copies_together, self._straddlers(), by_values)
+
+        moved = written.counts.model_dump(include={*examples.PARTS, "copies"})
+        counts = read.counts.model_copy(update=moved).model_dump_json()
+        storage.write_bytes(storage.join(self.uri, examples.ROWS_FILE), counts.encode())
+        storage.write_json(storage.join(self.uri, FILES_FILE), read.files)
+        written.rows["train"].write(self.uri)
+        SplitRecord(
+            split=task.split,
+            separate_eval_data=separate,
+            cutoff=cutoffs.eval if np.isfinite(cutoffs.eval) else None,
+            files=sorted(map(file_mark, read.files)),
+        ).write(self.uri)
+
+    def _has_copies(self, written: _Written, separate: bool) -> bool:
+        trained, evaluated = written.rows["train"], written.rows["eval"]
+        if separate or self.task.split.method != "hash":
+            return trained.has_copies_in(evaluated)
+        # Both sides are drawn from one table, so its own repeats say nothing about chance.
+        return trained.repeats_records(evaluated, written.rows["decoys"])
+
+    def _write_chunk(self, chunk: Chunk, only: str | None) -> _Written:
+        """File names follow from the chunk, so a retried bundle overwrites and never repeats."""
+        task, label = self.task, chunk.rows.column(self.task.label.column)
+        rows = chunk.rows.filter(label.is_valid()) if label.null_count else chunk.rows
+        if task.label.weight:
+            _require_weights(rows, task.label.weight, chunk.file)
+        if chunk.rejects:
+            name = f"{only or 'data'}-{chunk.id}.jsonl"
+            path = storage.join(self.uri, examples.REJECTS_FOLDER, name)
+            storage.write_bytes(path, reject_lines(chunk.rejects))
+        written = self._write_parts(rows, splitting.assign(task, rows, only), chunk.id)
+        dropped = RowCounts(
+            filtered_by_query=chunk.filtered,
+            unlabelled=chunk.rows.num_rows - rows.num_rows,
+            rejected=len(chunk.rejects),
+            first_rejects=list(chunk.rejects[:10]),
+        )
+        trains = only != "eval" and rows.num_rows
+        return _Written(
+            RowCounts.total([written.counts, dropped]),
+            written.rows,
+            {chunk.file: chunk.id} if trains else {},
+            [splitting.time_sample(task, rows)] if trains and task.split.method == "time" else (),
+        )
+
+    def _write_parts(self, rows: pa.RecordBatch, masks: Masks, name: str) -> _Written:
+        names = sorted(self.task.training_columns)
+        kept = pa.RecordBatch.from_arrays([rows.column(column) for column in names], names)
+        parts = {part: kept.filter(pa.array(mask)) for part, mask in masks.items() if mask.any()}
+        for part, members in parts.items():
+            examples.write_shard(examples.shard_path(self.uri, part, f"{name}.parquet"), members)
+        hashes = seen.fingerprints(self.task, rows)
+        sets = {"train": RowSet.of(hashes[masks["fit"] | masks["validation"]])}
+        if "eval" in parts:
+            sets["eval"] = RowSet.of(hashes[masks["eval"]])
+            sets["decoys"] = RowSet.of(seen.decoy_fingerprints(self.task, parts["eval"]))
+        sizes = {str(part): members.num_rows for part, members in parts.items()}
+        left_out = rows.num_rows - sum(sizes.values())
+        return _Written(RowCounts.model_validate({**sizes, "copies": left_out}), sets)
+
+    def _rewrite(self, divide: Callable[..., Masks], *arguments: Any) -> _Written:
+        """Under new names, and the old ones go only at the end, so a bundle can be retried."""
+        shards = [
+            (part, path) for part in examples.PARTS for path in examples.shards(self.uri, part)
+        ]
+
+        def rewrite(part: Part, path: str) -> _Written:
+            rows = examples.read_rows(path)
+            name = posixpath.basename(path).removeprefix(f"{part}-").removesuffix(".parquet")
+            return self._write_parts(rows, divide(rows, part, *arguments), f"{name}-{part[0]}")
+
+        written = self._total(lambda root: root | beam.Create(shards) | beam.MapTuple(rewrite))
+        for _, path in shards:
+            gfile.remove(path)
+        return written
+
+    def _by_time(self, rows: pa.RecordBatch, part: Part, cutoffs: splitting.Cutoffs) -> Masks:
+        return splitting.assign(self.task, rows, "eval" if part == "eval" else None, cutoffs)
+
+    def _keeping_copies_together(
+        self, rows: pa.RecordBatch, part: Part, straddlers: np.ndarray, by_values: bool
+    ) -> Masks:
+        """Copies take the side that their values give them, or else are left out of training."""
+        hashes = seen.fingerprints(self.task, rows)
+        copied = seen.among(hashes, straddlers)
+        moved = splitting.parts_by_hash(self.task.split, hashes).masks()
+        if not by_values:
+            moved = {other: np.full(len(hashes), other == part == "eval") for other in moved}
+        return {other: np.where(copied, moved[other], other == part) for other in moved}
+
+    def _straddlers(self) -> np.ndarray:
+        """Every fingerprint that both splits have, which a RowSet's sample cannot say."""
+
+        def hashes(root: beam.Pipeline, split: str) -> beam.PCollection:
+            shards = examples.shards(self.uri, *examples.SPLITS[split])
+            return (
+                root
+                | f"Shards[{split}]" >> beam.Create(shards)
+                | f"Hash[{split}]"
+                >> beam.Map(lambda path: seen.fingerprints(self.task, examples.read_rows(path)))
+            )
+
+        def build(root: beam.Pipeline) -> beam.PCollection:
+            evaluated = hashes(root, "eval") | "JoinEval" >> beam.CombineGlobally(seen.joined)
+            return (
+                hashes(root, "train")
+                | beam.Map(
+                    lambda own, others: own[seen.among(own, others)],
+                    beam.pvalue.AsSingleton(evaluated),
+                )
+                | beam.CombineGlobally(seen.joined)
+            )
+
+        return np.asarray(computed(build, self.beam_flags, self.temp_dir))
+
+    def _total(self, build: Callable[[beam.Pipeline], beam.PCollection]) -> _Written:
+        written: _Written = computed(
+            lambda root: build(root) | beam.CombineGlobally(_Written.total),
+            self.beam_flags,
+            self.temp_dir,
+        )
+        return written
+
+
+def _require_weights(rows: pa.RecordBatch, column: str, file: str) -> None:
+    weights = rows.column(column).to_numpy(zero_copy_only=False)
+    if len(bad := np.flatnonzero(~(weights >= 0))):
+        found = "is missing" if np.isnan(weights[bad[0]]) else f"= {weights[bad[0]]:g}"
+        raise InputError(
+            f"{file}, row {rows.column(ROW_NUMBER)[bad[0]]}: the weight {column} {found}. Give"
+            " every labelled row a weight of 0 or more."
+        )
