@@ -1,15 +1,15 @@
 """Pusher: proves that a blessed model answers, then publishes it as the next version."""
 
 import json
+from collections.abc import Sequence
 
 import numpy as np
 from tfx import components as stock
-from tfx.components.util import model_utils
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
-from tfx.types import standard_artifacts
+from tfx.types import Channel, standard_artifacts
 from tfx.utils import path_utils
 
-from components.artifacts import statistics, versions
+from components.artifacts import blessings, versions
 from components.artifacts.publishing import publish
 from components.base import storage
 from components.base.step import Call, Step, StepExecutor, step_spec
@@ -21,6 +21,7 @@ from modules.errors import InputError
 NOT_TO_PUSH = "not_to_push"
 # The added steps that withheld their blessing, as a JSON list.
 HELD_BACK_BY = "held_back_by"
+_ADDED_BLESSING = "blessing_"
 
 
 class Executor(StepExecutor):
@@ -28,7 +29,15 @@ class Executor(StepExecutor):
         artifact, serving_dir = call.outputs["pushed_model"], call.parameters["serving_dir"]
         artifact.set_int_custom_property("pushed", 0)
         verdict = Verdict.of(call.inputs["evaluation"].uri)
-        if not verdict.to_push or not model_utils.is_model_blessed(call.inputs["model_blessing"]):
+        held_back_by = [
+            name.split("_", 2)[2]
+            for name, blessing in call.inputs.items()
+            if name.startswith(_ADDED_BLESSING) and not blessings.allows_push(blessing)
+        ]
+        if held_back_by:
+            artifact.set_string_custom_property(HELD_BACK_BY, json.dumps(sorted({*held_back_by})))
+            return
+        if not verdict.to_push or not blessings.allows_push(call.inputs["model_blessing"]):
             return
         model_dir = path_utils.serving_model_dir(call.inputs["model"].uri)
         version = _served_as(model_dir, serving_dir)
@@ -59,12 +68,20 @@ class Pusher(Step, stock.Pusher):
             "anomalies": standard_artifacts.ExampleAnomalies,
             "evaluation": standard_artifacts.ModelEvaluation,
             "examples": standard_artifacts.Examples,
-            "statistics": standard_artifacts.ExampleStatistics,
         },
         parameters=("serving_dir", "served_key", "run_id", "recipe", "push", "register_model"),
     )
     EXECUTOR_SPEC = ExecutorClassSpec(Executor)
     SECTIONS = ("name", "cloud")
+
+    def require(self, added_blessings: Sequence[Channel]) -> None:
+        """Each of them can hold back the push."""
+        self.add_inputs(
+            {
+                f"{_ADDED_BLESSING}{number}_{channel.producer_component_id}": channel
+                for number, channel in enumerate(added_blessings)
+            }
+        )
 
 
 def _served_as(model_dir: str, serving_dir: str) -> int | None:
@@ -102,9 +119,6 @@ def _records(call: Call, verdict: Verdict) -> dict[str, bytes]:
     )
     return {
         versions.PROVENANCE_FILE: provenance.model_dump_json(indent=1).encode(),
-        versions.STATISTICS_FILE: storage.read_bytes(
-            statistics.path(call.inputs["statistics"].uri, "train")
-        ),
         **_records_of(call.inputs["anomalies"].uri),
         **_records_of(call.inputs["evaluation"].uri),
     }

@@ -8,6 +8,7 @@ from typing import Any
 from tfx.orchestration.data_types import RuntimeParameter
 from tfx.orchestration.pipeline import Pipeline
 
+from components.added import wiring
 from components.base.step import code_fingerprint, fingerprint
 from components.evaluator import Evaluator
 from components.example_gen import BigQueryExampleGen, FileExampleGen
@@ -48,7 +49,10 @@ class RunContext:
 
 def recipe(task: Task, data_version: object) -> str:
     """Equal for two runs that learn from the same data, code and settings."""
-    steps = (BigQueryExampleGen, StatisticsGen, Transform, Trainer)
+    task, steps = (
+        wiring.for_own_steps(task),
+        (BigQueryExampleGen, StatisticsGen, Transform, Trainer),
+    )
     return fingerprint(
         [
             str(data_version),
@@ -57,7 +61,8 @@ def recipe(task: Task, data_version: object) -> str:
     )
 
 
-def build_pipeline(task: Task, context: RunContext) -> Pipeline:
+def build_pipeline(whole_task: Task, context: RunContext) -> Pipeline:
+    task = wiring.for_own_steps(whole_task)
     served = {"serving_dir": context.serving_dir, "served_key": context.served_key}
     run_recipe, assets = recipe(task, context.data_version), page.assets_fingerprint()
 
@@ -108,7 +113,6 @@ def build_pipeline(task: Task, context: RunContext) -> Pipeline:
         evaluation=evaluator.outputs["evaluation"],
         anomalies=validator.outputs["anomalies"],
         examples=examples,
-        statistics=statistics,
         run_id=context.run_id,
         recipe=run_recipe,
         push=json.dumps(context.push),
@@ -118,6 +122,9 @@ def build_pipeline(task: Task, context: RunContext) -> Pipeline:
 
     steps = [example_gen, statistics_gen, schema_gen, validator, data_gate]
     steps += [transform, trainer, evaluator, pusher]
+    added = wiring.added_steps(whole_task, steps)
+    pusher.require(wiring.blessings_of(added))
+
     report = Report(
         task,
         statistics=statistics,
@@ -126,15 +133,16 @@ def build_pipeline(task: Task, context: RunContext) -> Pipeline:
         model_run=trainer.outputs["model_run"],
         evaluation=evaluator.outputs["evaluation"],
         pushed_model=pusher.outputs["pushed_model"],
-        plan=plan.to_parameter(steps),
+        plan=plan.to_parameter([*steps, *added]),
         recipe=run_recipe,
         assets=assets,
     )
+    report.add_upstream_nodes(added)
 
     return Pipeline(
         pipeline_name=context.pipeline_name,
         pipeline_root=context.pipeline_root,
-        components=[*steps, report],
+        components=[*steps, *added, report],
         enable_cache=True,
         metadata_connection_config=context.metadata_config,
         beam_pipeline_args=list(context.beam_args),

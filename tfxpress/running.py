@@ -1,6 +1,7 @@
 """`run`: the whole DAG, on this machine."""
 
 import html
+import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from modules.errors import InputError
 from pipeline.local.progress import StepRun
+from pipeline.store.workdir import DEFAULT_WORK_DIR, new_run_id
 from tfxpress.calling import (
     PathLike,
     Settings,
@@ -43,6 +45,7 @@ class RunResult:
     checks: list[dict[str, Any]] = field(repr=False)
     held_back_by: list[str] = field(repr=False)
     anomalies: dict[str, str] = field(repr=False)
+    leaks: list[str] = field(repr=False)
     drift: dict[str, float] = field(repr=False)
     steps: list[StepRun] = field(repr=False)
     # The verdict, the data check and the row counts in full.
@@ -76,7 +79,6 @@ def run(
     """
     from components.base.locations import own_temporary_folder
     from modules.task.loading import task_path
-    from pipeline.store.workdir import new_run_id
 
     with explained():
         given = {**(settings or {}), **({"gate.replace_served": True} if replace_served else {})}
@@ -101,10 +103,18 @@ def run(
         on_step(StepRun("Loading TFX"))
         from pipeline.local.run import run_locally
 
-        outcome = run_locally(read, folder, run_id, beam_flags, push, on_step)
+        outcome = run_locally(
+            read, folder, run_id, beam_flags, push, on_step, _words(task, work_dir)
+        )
         folder.claim(task_path(str(task)))
     known = {k: v for k, v in outcome.as_json().items() if k in RunResult.__dataclass_fields__}
     return RunResult(run_id, **known | {"steps": list(outcome.steps)}, outcome=outcome)
+
+
+def _words(task: PathLike, work_dir: PathLike | None) -> str:
+    """How a command line names this task, for the commands that the report shows."""
+    is_default = Path(work_dir or DEFAULT_WORK_DIR) == DEFAULT_WORK_DIR
+    return shlex.join([str(task), *([] if is_default else ["--work-dir", str(work_dir)])])
 
 
 def _require_local(beam_flags: Sequence[str]) -> None:

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tensorflow.io import gfile
 from tfx.dsl.components.base.base_beam_executor import BaseBeamExecutor
 from tfx.dsl.components.base.base_component import BaseComponent
 from tfx.dsl.components.base.base_executor import BaseExecutor
@@ -23,6 +24,8 @@ from tfx.types.component_spec import ChannelParameter, ExecutionParameter
 from modules.task import Task
 from modules.task.code import own_sources
 
+# Holds the executor and the code of a component that the task's module added.
+ADDED_STEP_PARAMETER = "tfxpress_settings"
 _LIBRARIES = ("tfx", "tensorflow", "keras", "apache-beam", "pyarrow", "duckdb", "sqlglot", "rdkit")
 
 
@@ -44,22 +47,24 @@ class StepExecutor(BaseBeamExecutor):
     def __init__(self, context: Any = None) -> None:
         # The stock constructor builds a source package of TFX whenever Beam has a flag.
         BaseExecutor.__init__(self, context)
-        self._beam_flags = list(getattr(context, "beam_pipeline_args", None) or [])
+        self.context = context
+        self.beam_flags = list(getattr(context, "beam_pipeline_args", None) or [])
 
     def Do(
         self,
         input_dict: dict[str, list[Artifact]],
         output_dict: dict[str, list[Artifact]],
         exec_properties: dict[str, Any],
-    ) -> None:
+    ) -> Any:
+        gfile.makedirs(self.context.get_tmp_path())
         call = Call(
             task=Task.from_sections(exec_properties["settings"]),
             inputs={name: found[0] for name, found in input_dict.items() if found},
             outputs={name: found[0] for name, found in output_dict.items()},
             parameters=exec_properties,
-            beam_flags=self._beam_flags,
-            temp_dir=self._get_tmp_dir(),
-            run_id=self._context.pipeline_run_id,
+            beam_flags=self.beam_flags,
+            temp_dir=self.context.get_tmp_path(),
+            run_id=self.context.pipeline_run_id,
         )
         self.run(call)
 
@@ -81,6 +86,13 @@ class Step(BaseComponent):
             **outputs,
         )
         BaseComponent.__init__(self, spec)
+
+    def add_inputs(self, channels: Mapping[str, Channel]) -> None:
+        """For inputs whose number the step's class cannot know."""
+        slots = {name: ChannelParameter(channel.type) for name, channel in channels.items()}
+        spec = type(self.spec)
+        self.spec.__class__ = type(spec.__name__, (spec,), {"INPUTS": {**spec.INPUTS, **slots}})
+        self.spec.inputs.update(channels)
 
 
 def step_spec(

@@ -106,14 +106,14 @@ def _imported_files(path: Path, text: str, root: Path) -> list[Path]:
         raise InputError(f"{path}, line {error.lineno}: {error.msg}. Correct the code.") from None
     stems = {
         root.joinpath(*parts[:length])
-        for parts in _imported_names(tree, path.parent.relative_to(root).parts)
+        for parts in imported_names(tree, path.parent.relative_to(root).parts)
         for length in range(1, len(parts) + 1)
     }
     candidates = (file for stem in stems for file in (Path(f"{stem}.py"), stem / "__init__.py"))
     return [file for file in candidates if file.is_file()]
 
 
-def _imported_names(tree: ast.AST, package: tuple[str, ...]) -> Iterator[list[str]]:
+def imported_names(tree: ast.AST, package: tuple[str, ...]) -> Iterator[list[str]]:
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
             yield from (alias.name.split(".") for alias in node.names)

@@ -91,6 +91,7 @@ class Outcome:
             "checks": [check.model_dump() | {"passed": check.passed} for check in checks],
             "held_back_by": list(self.held_back_by),
             "anomalies": self.data_check.anomalies,
+            "leaks": self.data_check.leaks,
             "drift": {column.column: column.drift for column in self.data_check.drift},
             "rows": self.rows.summary(),
             "steps": [asdict(step) for step in self.steps],

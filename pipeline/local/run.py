@@ -37,6 +37,7 @@ def run_locally(
     beam_flags: Sequence[str],
     push: bool,
     on_change: Callable[[progress.StepRun], None],
+    task_words: str,
 ) -> Outcome:
     schema_file = Path(data.task.schema_file or "")
     reviewed = schema_review.read(schema_file)
@@ -45,7 +46,8 @@ def run_locally(
     with work_dir.entered(), contextlib.ExitStack() as stack:
         stack.callback(code.unload)
         lineage.prepare()
-        recipe = dag.recipe(task, data.version)
+        with guarding_reads(task):
+            recipe = dag.recipe(task, data.version)
         baseline_key = _baseline_key(task, recipe)
         context = dag.RunContext(
             pipeline_name="tfxpress",
@@ -89,7 +91,9 @@ def run_locally(
 
         report = history.report_path(work_dir, run_id)
         page_uri = outputs["report" if outcome.verdict else "data_report"].uri
-        html = page.for_run(page_uri, planned, run_id, {step.name: step for step in steps})
+        html = page.for_run(
+            page_uri, planned, run_id, {step.name: step for step in steps}, task_words
+        )
         with whole_file(report) as partial:
             partial.write_text(html, encoding="utf-8")
     return replace(outcome, report=str(report))

@@ -14,6 +14,7 @@ from tfx.orchestration.kubeflow.v2.kubeflow_v2_dag_runner import (
 )
 from tfx.orchestration.pipeline import Pipeline
 
+from components.base.step import ADDED_STEP_PARAMETER
 from components.cloud import dataflow, vertex
 from modules.errors import InputError, suggestion
 from modules.task import Task
@@ -61,7 +62,7 @@ def compile_job(
         graph["inputDefinitions"]["parameters"][name].update(defaultValue=value, isOptional=True)
     may_cache = data_version is not None and task.cloud.pins_image
     for name, step in graph["dag"]["tasks"].items():
-        parameters = step["inputs"]["parameters"]
+        parameters = step.get("inputs", {}).get("parameters", {})
         # The served model is read while the step runs, so no cache key covers it.
         step["cachingOptions"] = {"enableCache": may_cache and "serving_dir" not in parameters}
         _keep_text(parameters)
@@ -89,7 +90,8 @@ def _size_machines(pipeline: Pipeline, task: Task) -> None:
 
 def _keep_text(parameters: dict[str, Any]) -> None:
     """Vertex expands `{{$...}}` and Kubernetes `$(...)`, so `$` travels as its escape."""
-    for name, escape in (("settings", r"\u0024"), ("reviewed_schema", r"\044")):
+    escapes = {"settings": r"\u0024", ADDED_STEP_PARAMETER: r"\u0024", "reviewed_schema": r"\044"}
+    for name, escape in escapes.items():
         if name in parameters:
             value = parameters[name]["runtimeValue"]
             value["constant"] = value["constant"].replace("$", escape)
