@@ -1,0 +1,12 @@
+"""The search for better hyperparameters."""
+
+from pydantic import Field
+
+from modules.task.section import Section
+
+
+class Tune(Section):
+    # With none, the DAG has no Tuner.
+    trials: int = Field(0, ge=0, le=10_000)
+    # No trial starts that is likely to end later.
+    max_minutes: float = Field(60, gt=0)
