@@ -3,26 +3,28 @@
 import itertools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from components.sources.table.formats import first_table, table_files
 from components.sources.table.profile import Profile, profile_columns
-from components.sources.table.source import TableSource
 from components.sources.values.canonical import require
 from components.sources.values.records import match_names, plain_name
 from modules.errors import InputError
 from modules.task import MAX_COLUMNS, Task
 from modules.task.checks import Evaluation
 from modules.task.columns import Features, Key, Split
+from modules.task.label import Label
 from modules.task.source import SourceSection
-from pipeline.authoring.rejects import RejectCount
-from pipeline.authoring.roles import Role, choose_label, choose_roles, repeats_an_identifier
+from pipeline.authoring import names
+from pipeline.authoring.labels import choose_label
+from pipeline.authoring.missing_codes import missing_codes
+from pipeline.authoring.review import review_roles
+from pipeline.authoring.roles import Role, choose_roles
+from pipeline.authoring.splits import choose_split
+from pipeline.authoring.trial import Trial, try_reading
 
-# With fewer different rows than this, each of which recurs, a hash holds out whole patterns.
-_FEW_PATTERNS = 1000
 _MAX_REJECTED_SHARE = 0.25
 
 
@@ -33,82 +35,149 @@ class Draft:
     label_reason: str
     roles: Mapping[str, Role]
     split_reason: str
-    # Columns for the comments on group and time splits.
+    # A feature that may name individuals after all, and one to order by, for other splits.
     group_column: str | None
     time_column: str | None
-    warnings: list[str]
+    # On how the table is read, and on features that look too good.
+    source_notes: list[str]
+    feature_notes: list[str]
 
 
-@dataclass
-class _Trial:
-    """What reading the table as the drafted task shows."""
+@dataclass(frozen=True)
+class _FirstLook:
+    """A task from each column's own values, and the table as that task reads it."""
 
-    rows: int = 0
-    unlabelled: int = 0
-    patterns: int = 0
-    rejects: RejectCount = field(default_factory=RejectCount)
-
-    @property
-    def rows_read(self) -> int:
-        return self.rows + self.rejects.count
+    task: Task
+    label_reason: str
+    profiles: Mapping[str, Profile]
+    roles: Mapping[str, Role]
+    trial: Trial
 
 
 def draft_task(
     location: str, label_name: str, label_type: str | None, settings: SourceSection
 ) -> Draft:
-    files = table_files(location)
-    with first_table(files, settings, [label_name]) as first:
-        file, schema = first.name, first.schema
-    places = match_names([label_name], schema.names, {}, file)
-    require([label_name], places, schema.names, file, "Correct --label.")
-    exact = {name: place for place, name in enumerate(schema.names) if name in settings.types}
-    require(settings.types, exact, schema.names, file, "Correct source.types.")
-    label_name = schema.names[places[label_name]]
-    profiles = profile_columns(files, settings, schema.names, [label_name])
-    rows = max(profile.rows for profile in profiles.values())
-    if not rows:
-        raise InputError(f"{location}: no row has as many fields as the header. Correct it.")
+    look, notes = _first_look(location, label_name, label_type, settings), []
+    if codes := _missing_codes(look):
+        nulls = settings.nulls if isinstance(settings.nulls, dict) else {"*": settings.nulls}
+        nulls = {name: [*nulls.get(name, ()), *codes.get(name, ())] for name in nulls | codes}
+        settings = settings.model_copy(update={"nulls": {k: v for k, v in nulls.items() if v}})
+        look = _first_look(location, label_name, label_type, settings)
+        found = "; ".join(f"{' and '.join(codes[name])} in {name!r}" for name in codes)
+        notes.append(
+            f"Read as missing, since they lie apart from all other values: {found}. "
+            "If they are real, remove them from source.nulls."
+        )
+    trial, sample = look.trial, look.trial.sample
+    source, rejected = _allow_rejects(look.task.source, trial)
+    notes += rejected
+    if trial.unlabelled:
+        notes.append(f"Rows without a label, which training leaves out: {trial.unlabelled:,}.")
+    review = review_roles(look.task, sample, look.roles, settled=settings.types)
+    features = _features(review.roles, location)
+    groups = {
+        name: look.profiles[name].distinct
+        for name, kind in features.columns.items()
+        if kind in ("category", "boolean") and _varies(look.profiles[name])
+    }
+    task = look.task.model_copy(
+        update={
+            "source": source,
+            "features": features.model_copy(update={"crosses": _crosses(groups, trial.rows_read)}),
+            "evaluation": Evaluation(slices=[[name] for name in groups if groups[name] <= 12][:4]),
+        }
+    )
+    split, split_reason = choose_split(task, trial, review.entity, task.key.column in look.roles)
+    return Draft(
+        task.model_copy(update={"split": split}),
+        trial.rows_read,
+        look.label_reason,
+        review.roles,
+        split_reason,
+        next((n for n in groups if groups[n] > 10 and names.is_individual(n)), None),
+        next((n for n, kind in features.columns.items() if kind in ("date", "timestamp")), None),
+        notes,
+        review.warnings,
+    )
+
+
+def _first_look(
+    location: str, label_name: str, label_type: str | None, settings: SourceSection
+) -> _FirstLook:
+    label_name, profiles = _profiles(location, label_name, settings)
     orders = {profile.date_order for profile in profiles.values()} - {None}
     if len(orders) == 1 and not settings.date_order:
         # A short file to predict on may not show it again.
         settings = settings.model_copy(update={"date_order": orders.pop()})
+    units = {name: profile.unit for name, profile in profiles.items() if profile.unit}
     label, label_reason = choose_label(label_name, profiles.pop(label_name), label_type, location)
     roles = choose_roles(profiles, settings.types)
-    kinds = {name: role.use for name, role in roles.items() if role.use not in ("key", "left out")}
-    if not 0 < len(kinds) <= MAX_COLUMNS:
-        raise InputError(
-            f"{location}: {len(kinds):,} columns can be features, and a task takes 1 to "
-            f"{MAX_COLUMNS:,}. Identifiers, constants and empty columns do not count."
-        )
+    kinds = {label_name: label.kind} | {name: role.feature_kind for name, role in roles.items()}
+    units = {name: unit for name, unit in units.items() if kinds[name] == "number"}
+    settings = settings.model_copy(update={"units": units | settings.units})
+    task = _plain_task(label, roles, settings, location)
+    return _FirstLook(task, label_reason, profiles, roles, try_reading(task, location))
+
+
+def _profiles(
+    location: str, label_name: str, settings: SourceSection
+) -> tuple[str, dict[str, Profile]]:
+    """The label's name as the table has it, and every column's profile."""
+    files = table_files(location)
+    with first_table(files, settings, [label_name]) as first:
+        file, header = first.name, first.schema.names
+    places = match_names([label_name], header, {}, file)
+    require([label_name], places, header, file, "Correct --label.")
+    exact = {name: place for place, name in enumerate(header) if name in settings.types}
+    require(settings.types, exact, header, file, "Correct source.types.")
+    label_name = header[places[label_name]]
+    profiles = profile_columns(files, settings, header, [label_name])
+    if not any(profile.rows for profile in profiles.values()):
+        raise InputError(f"{location}: no row has as many fields as the header. Correct it.")
+    return label_name, profiles
+
+
+def _plain_task(
+    label: Label, roles: Mapping[str, Role], settings: SourceSection, location: str
+) -> Task:
     key = next((name for name, role in roles.items() if role.use == "key"), None)
-    groups = {
-        name: profiles[name].distinct
-        for name, kind in kinds.items()
-        if kind in ("category", "boolean") and _varies(profiles[name])
-    }
-    task = Task(
+    # Naming them in the split has them read, so that they can be tried as groups.
+    codes = [name for name, role in roles.items() if role.kind == "category" and name != key]
+    return Task(
         name="draft",
         source=settings.model_copy(update={"types": {}}),
-        key=Key(column=key or _unused_name(schema.names)),
+        key=Key(column=_unused_name([label.column, *roles]) if key is None else key),
         label=label,
-        features=Features.model_validate({"columns": kinds, "crosses": _crosses(groups, rows)}),
-        evaluation=Evaluation(slices=[[name] for name in groups if groups[name] <= 12][:4]),
+        features=_features(roles, location),
+        split=Split(columns=codes),
     )
-    trial = _try_reading(task, location)
-    split, split_reason = _split(task, key, trial)
-    source, warnings = _allow_rejects(task.source, trial)
-    if trial.unlabelled:
-        warnings.append(f"Rows without a label, which training leaves out: {trial.unlabelled:,}.")
-    return Draft(
-        task.model_copy(update={"split": split, "source": source}),
-        trial.rows_read,
-        label_reason,
-        roles,
-        split_reason,
-        _group_column(profiles, key),
-        next((name for name, kind in kinds.items() if kind in ("date", "timestamp")), None),
-        warnings,
-    )
+
+
+def _features(roles: Mapping[str, Role], location: str) -> Features:
+    kinds = {name: role.feature_kind for name, role in roles.items() if role.feature_kind}
+    if len(kinds) > MAX_COLUMNS:
+        raise InputError(
+            f"{location}: {len(kinds):,} columns can be features, and a task takes up to "
+            f"{MAX_COLUMNS:,}. Export fewer."
+        )
+    if not kinds:
+        reasons = [f"{name!r}: {role.reason}" for name, role in roles.items()]
+        raise InputError(
+            f"{location}: 0 columns can be features ({'; '.join(reasons[:5]) or 'only the label'}"
+            "). Add one, or insist on one with --set source.types.COLUMN=KIND."
+        )
+    return Features(columns=kinds)
+
+
+def _missing_codes(look: _FirstLook) -> dict[str, list[str]]:
+    """A label of numbered classes may have one too."""
+    task, sample = look.task, look.trial.sample
+    numeric = [name for name, kind in task.learning_columns.items() if kind == "number"]
+    if task.label.classes and all(c.removeprefix("-").isdecimal() for c in task.label.classes):
+        numeric.append(task.label.column)
+    numbers = (sample.column(name).cast(pa.float64()) for name in numeric)
+    found = (missing_codes(column.to_numpy(zero_copy_only=False)) for column in numbers)
+    return {name: codes for name, codes in zip(numeric, found, strict=True) if codes}
 
 
 def _varies(profile: Profile) -> bool:
@@ -117,13 +186,8 @@ def _varies(profile: Profile) -> bool:
 
 def _unused_name(header: list[str]) -> str:
     taken = set(map(plain_name, header))
-    names = itertools.chain(["key", "row"], (f"row_{number}" for number in itertools.count(2)))
-    return next(name for name in names if plain_name(name) not in taken)
-
-
-def _group_column(profiles: Mapping[str, Profile], key: str | None) -> str | None:
-    repeated = (name for name in profiles if repeats_an_identifier(name, profiles[name]))
-    return next((name for name in repeated if name != key), None)
+    options = itertools.chain(["key", "row"], (f"row_{number}" for number in itertools.count(2)))
+    return next(name for name in options if plain_name(name) not in taken)
 
 
 def _crosses(groups: Mapping[str, int], rows: int) -> list[list[str]]:
@@ -132,34 +196,7 @@ def _crosses(groups: Mapping[str, int], rows: int) -> list[list[str]]:
     return [[a, b] for a, b in pairs if 20 * groups[a] * groups[b] <= rows][:3]
 
 
-def _try_reading(task: Task, location: str) -> _Trial:
-    trial = _Trial()
-    patterns: set[str] = set()
-    for chunk in TableSource(task, location, "training").chunks():
-        trial.rows += chunk.rows.num_rows
-        trial.unlabelled += chunk.rows.column(task.label.column).null_count
-        trial.rejects.add(chunk.rejects)
-        if len(patterns) < _FEW_PATTERNS:
-            values = [chunk.rows.column(name).cast(pa.string()) for name in task.learning_columns]
-            joined = pc.binary_join_element_wise(*values, "\0", null_handling="replace")
-            patterns.update(joined.unique()[:_FEW_PATTERNS].to_pylist())
-    trial.patterns = len(patterns)
-    return trial
-
-
-def _split(task: Task, key: str | None, trial: _Trial) -> tuple[Split, str]:
-    if key:
-        return Split(), f"by a hash of the key, {key!r}"
-    if trial.patterns < min(_FEW_PATTERNS, trial.rows / 3):
-        return Split(method="position"), (
-            f"by row number: with only {trial.patterns:,} different rows, a hash of their values "
-            "would keep whole patterns out of training"
-        )
-    split = Split(columns=list(task.learning_columns))
-    return split, "by a hash of each row's values, as there is no key; equal rows stay together"
-
-
-def _allow_rejects(settings: SourceSection, trial: _Trial) -> tuple[SourceSection, list[str]]:
+def _allow_rejects(settings: SourceSection, trial: Trial) -> tuple[SourceSection, list[str]]:
     if not trial.rejects.count:
         return settings, []
     share, found = trial.rejects.count / trial.rows_read, str(trial.rejects)

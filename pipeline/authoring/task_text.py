@@ -1,11 +1,14 @@
-"""A drafted task as commented TOML."""
+"""A drafted task as commented TOML, and as a summary to read."""
 
 import textwrap
+import typing
 from typing import Any
 
 import tomlkit
 
+from modules.task.section import Kind
 from pipeline.authoring.draft import Draft
+from pipeline.authoring.roles import Role
 
 
 def task_text(draft: Draft, data: str) -> str:
@@ -18,7 +21,7 @@ def task_text(draft: Draft, data: str) -> str:
         "[source]",
         _comment("A file, folder or glob, relative to this file. --data overrides it."),
         _line("data", data),
-        *map(_comment, draft.warnings),
+        *map(_comment, draft.source_notes),
         *(_line(*item) for item in task.source.model_dump(exclude_defaults=True).items()),
         "",
         "[key]",
@@ -31,22 +34,18 @@ def task_text(draft: Draft, data: str) -> str:
         "",
         "[label]",
         _comment(f"This is {draft.label_reason}."),
-        *(_line(*item) for item in task.label.model_dump(exclude_none=True).items()),
+        *(_line(*item) for item in task.label.model_dump(exclude_defaults=True).items()),
         "",
         "[features]",
         _comment("Pairs whose combinations the model learns directly."),
         _line("crosses", task.features.crosses),
         "",
         "[features.columns]",
-        _comment("Each is a number, category, boolean, date, timestamp or text."),
+        _comment(f"The kinds: {', '.join(typing.get_args(Kind))}."),
         _comment("Remove any that would not be known at the time of a prediction."),
-        *(
-            _comment(f"Left out: {name!r}, {role.reason}.")
-            if role.use == "left out"
-            else f"{_line(name, role.use)}  # {_one_line(role.reason)}"
-            for name, role in draft.roles.items()
-            if role.use != "key"
-        ),
+        _comment("To use one that was left out, remove the # at the start of its line."),
+        *map(_comment, draft.feature_notes),
+        *(_column(name, role) for name, role in draft.roles.items() if role.use != "key"),
         "",
         "[split]",
         _comment(f"Rows are split {draft.split_reason}."),
@@ -54,13 +53,14 @@ def task_text(draft: Draft, data: str) -> str:
         _comment(f'To test on the latest rows: method = "time", {_line("columns", [time])}'),
         _line("method", task.split.method),
         *([_line("columns", task.split.columns)] if task.split.columns else []),
+        *([_line("seed", task.split.seed)] if task.split.seed else []),
         _line("eval_share", task.split.eval_share),
         "",
         "[evaluation]",
         _comment("Metrics are also reported for each value of these columns."),
         _line("slices", task.evaluation.slices),
         "",
-        _comment("A model must beat the trivial guess and match the served one. To ask for more:"),
+        _comment("A model must beat the baseline and match the served one. To ask for more:"),
         "# [gate.at_most]\n# rmse = 1.0"
         if task.label.type == "number"
         else "# [gate.at_least]\n# accuracy = 0.9",
@@ -68,11 +68,38 @@ def task_text(draft: Draft, data: str) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _line(key: str, value: Any) -> str:
+def summary(draft: Draft) -> str:
+    label = f"Predicting {draft.task.label.column!r} is {draft.label_reason}."
+    names = list(map(_one_line, draft.roles))
+    width = min(40, max(map(len, names)))
+    lines = [f"Read {draft.rows:,} rows. {label}", ""]
+    for name, role in zip(names, draft.roles.values(), strict=True):
+        lines.append(f"  {name:{width}}  {role.use:10}  {_one_line(role.reason)}")
+    lines += ["", f"Rows are split {draft.split_reason}."]
+    if draft.group_column and draft.task.split.method != "group":
+        lines.append(
+            f"Rows share values of {draft.group_column!r}. If the model must work on new ones, "
+            "use the group split that the task file shows."
+        )
+    return "\n".join([*lines, *map(_one_line, draft.source_notes + draft.feature_notes)])
+
+
+def _column(name: str, role: Role) -> str:
+    if role.use != "left out":
+        return f"{_line(name, role.use)}  # {_one_line(role.reason)}"
+    if role.kind:
+        return _one_line(f"# {_line(name, role.kind)}  # Left out: {role.reason}.")
+    return _comment(f"Left out: {name!r}, {role.reason}.")
+
+
+def _line(key: str, value: Any, within: str = "") -> str:
+    start = within + tomlkit.key(key).as_string()
+    if isinstance(value, dict):
+        return "\n".join(_line(*item, within=f"{start}.") for item in value.items())
     item = tomlkit.item(value)
     if isinstance(value, list) and len(item.as_string()) > 85:
         item.multiline(True)
-    return f"{tomlkit.key(key).as_string()} = {item.as_string()}"
+    return f"{start} = {item.as_string()}"
 
 
 def _comment(text: str) -> str:

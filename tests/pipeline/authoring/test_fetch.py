@@ -5,23 +5,25 @@ import pytest
 
 from components.sources.table.source import TableSource
 from modules.task.loading import load_task
-from pipeline.authoring import downloads
+from pipeline.authoring.downloads import DOWNLOADS, chicago, pubchem, web
 from runners.cli import run_command
 from tests.fakes import bigquery as fake_bigquery
 from tests.fakes.publishers import INSPECTIONS, SDF_FILES, publishers
 from tests.support.runs import write_own_task
 from tests.support.tables import read_source
+from tfxpress.authoring import fetch
 
 
 @pytest.fixture
 def server(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(downloads, "RETRY_WAITS_SECONDS", (0, 0, 0))
-    monkeypatch.setattr(downloads, "PAGE_ROWS", 10)
+    monkeypatch.setattr(web, "FIRST_WAIT_SECONDS", 0)
+    monkeypatch.setattr(web, "TRIES", 4)
+    monkeypatch.setattr(chicago, "PAGE_ROWS", 10)
     with publishers() as running:
-        monkeypatch.setattr(downloads, "PUBCHEM", f"{running.url}/SDF/")
-        monkeypatch.setattr(downloads, "CHICAGO", f"{running.url}/resource/4ijn-s7e5.csv")
+        monkeypatch.setattr(pubchem, "URL", f"{running.url}/SDF/")
+        monkeypatch.setattr(chicago, "URL", f"{running.url}/resource/4ijn-s7e5.csv")
         yield running
 
 
@@ -99,3 +101,17 @@ def test_a_wrong_address_is_not_retried(server, capfd):
 def test_a_task_without_a_publisher_says_so(server, tmp_path, capfd):
     assert run_command(["fetch", write_own_task(tmp_path, rows=1)]) == 2
     assert "no publisher" in capfd.readouterr().err
+
+
+def test_a_further_download_needs_only_an_entry(server, tmp_path, monkeypatch):
+    def download(order):
+        listing = web.get(order.url, lambda response: response.text, order.note)
+        (tmp_path / "listing.txt").write_text(listing[: order.rows])
+        return f"{order.folder}/listing.txt"
+
+    monkeypatch.setitem(DOWNLOADS, "mine", download)
+    server.faults += [503]
+    task, settings = write_own_task(tmp_path, rows=1), {"name": "mine"}
+    saved_in = fetch(task, output=tmp_path, rows=7, url=pubchem.URL, settings=settings)
+    assert saved_in == str(tmp_path / "listing.txt")
+    assert len((tmp_path / "listing.txt").read_text()) == 7

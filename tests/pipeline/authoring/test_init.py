@@ -62,7 +62,7 @@ def test_each_column_gets_its_role_and_a_reason(init, tmp_path):
             "joined": cycle("31/01/2020", "01/02/2020"),
             "seen": cycle("2020-01-31T10:00:00Z", "2020-01-31 11:00"),
             "note": [" ".join(generator.choices(words, k=6)) for _ in ROWS],
-            "mass": [f"{value} kg" for value in NOISE],
+            "mass": [f"{value} kg" for value in NOISE[::-1]],
             "same": cycle("x"),
             "blank": cycle(""),
             "Y": NOISE,
@@ -76,11 +76,12 @@ def test_each_column_gets_its_role_and_a_reason(init, tmp_path):
         "joined": "date",
         "seen": "timestamp",
         "note": "text",
+        "mass": "number",
     }
     assert (task.key.column, task.label.column, task.label.type) == ("Order ID", "Y", "number")
-    assert (task.source.date_order, task.split.columns) == ("day-first", [])
+    assert task.source.date_order == "day-first"
     assert ["country"] in task.evaluation.slices and ["post", "new"] in task.features.crosses
-    for sentence in ("another identifier", "same in every row", "unit 'kg'", "group split"):
+    for sentence in ("another identifier", "exported index", "same in every row", "in 'kg'"):
         assert sentence in said
     assert 'data = "../my data.csv"' in (tmp_path / "tasks" / "t.toml").read_text()
 
@@ -123,7 +124,7 @@ def test_the_label_decides_the_kind_of_model(init, values, flags, classes, posit
 
 
 def test_without_a_key_the_split_names_its_columns(init):
-    task, _ = init({"Key": NOISE, "x": cycle("a", "b"), "y": NOISE})
+    task, _ = init({"Key": NOISE[::-1], "x": cycle("a", "b"), "y": NOISE})
     assert (task.split.method, task.split.columns) == ("hash", ["Key", "x", "y"])
     assert task.key.column == "row"
 
@@ -147,7 +148,7 @@ def test_headers_stay_text_in_the_task_file_and_the_terminal(init):
 
 
 def test_parquet_types_are_kept_and_nested_columns_left_out(init, tmp_path):
-    columns = {"b": cycle(True, False), "r": cycle([1]), "x": NOISE, "y": cycle(1.0, 2.0)}
+    columns = {"b": cycle(True, False), "r": cycle([[1]]), "x": NOISE, "y": cycle(1.0, 2.0, 2.0)}
     pq.write_table(pa.table(columns), tmp_path / "a.parquet")
     task, said = init(tmp_path / "a.parquet")
     assert (task.features.kinds, task.label.classes) == (
