@@ -11,6 +11,7 @@ from benchmarks.common import TFXPRESS, Timing, natality_csv, timed
 from benchmarks.prediction.setup import add_model_dir, natality_model
 
 STOCK = [sys.executable, "-m", "benchmarks.prediction.stock_batch"]
+FRAME = [sys.executable, "-m", "benchmarks.prediction.frame"]
 
 
 def ours(model: Path, data: Path, rows: int) -> Timing:
@@ -19,6 +20,11 @@ def ours(model: Path, data: Path, rows: int) -> Timing:
     timing = timed([*TFXPRESS, *command])
     assert json.loads(timing.output)["rows"]["predicted"] == rows
     return timing
+
+
+def in_memory(model: Path, data: Path) -> float:
+    """Seconds that a loaded model takes for the same rows as a DataFrame."""
+    return float(timed([*FRAME, model, data]).output)
 
 
 def stock(model: Path, data: Path, folder: Path, workers: int) -> Timing:
@@ -47,6 +53,8 @@ def main() -> None:
         data = natality_csv(folder / "small" / "births.csv", rows)
         print(f"{'Whole process':<30}{'rows':>12}{'seconds':>9}{'rows/s':>10}{'peak MB':>9}")
         show("tfxpress predict", rows, fast := ours(model, data, rows))
+        seconds = in_memory(model, data)
+        print(f"{'model.predict alone':<30}{rows:>12,}{seconds:>9.1f}{rows / seconds:>10,.0f}")
         if many > rows:
             # Repeated, not generated: a child's peak memory starts from its parent's.
             header, _, body = data.read_bytes().partition(b"\n")

@@ -92,13 +92,18 @@ def main() -> None:
         model = natality_model(arguments, Path(folder))
         heading = f"{arguments.clients} clients"
         print(f"{heading:<22}{'requests/s':>11}{'p50 ms':>9}{'p99 ms':>9}{'lone p50 ms':>13}")
-        with server([*TFXPRESS, "serve", "natality", "--model-dir", model, "--port"]) as port:
-            busy, lone = measure("tfxpress serve", port, "/v1/models/natality:predict", *sizes)
+        serve = [*TFXPRESS, "serve", "natality", "--model-dir", model]
+        path = "/v1/models/natality:predict"
+        with server([*serve, "--port"]) as port:
+            busy, lone = measure("tfxpress serve", port, path, *sizes)
+        with server([*serve, "--log", Path(folder, "log"), "--port"]) as port:
+            logged, _ = measure("tfxpress serve --log", port, path, *sizes)
         with server([sys.executable, "-m", "benchmarks.prediction.plain_server", model]) as port:
             plain = {
                 style: measure(f"FastAPI, {style}", port, f"/{style.replace(' ', '-')}", *sizes)
                 for style in ("def", "async def")
             }
+    print(f"The log costs {1 - logged.rate / busy.rate:.1%} of the requests.")
     for style, (their_busy, their_lone) in plain.items():
         print(
             f"Against {style}: {busy.rate / their_busy.rate:.1f}x the requests, "

@@ -1,41 +1,85 @@
 """Batch prediction: Beam writes a shard for each chunk, and the output is made from them all."""
 
 import contextlib
+import dataclasses
 import glob
-import json
 import os
 import posixpath
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import apache_beam as beam
+import pyarrow as pa
 from apache_beam.options.pipeline_options import GoogleCloudOptions
 from tensorflow.io import gfile
 
 from components.base import storage
 from components.base.locations import PARTIAL_PREFIX, is_remote, whole_file
-from components.prediction.formats import FORMATS
-from components.prediction.model import Location, result_schema
-from components.prediction.transforms import PredictChunks, Shard, write_shard
-from components.sources.base import Reject, Source
+from components.prediction.chunks import Account, Answered, answer_chunk
+from components.prediction.formats import FORMATS, for_bigquery
+from components.prediction.transforms import pipeline_for
+from components.prediction.version import ModelVersion
+from components.sources.base import Chunk, Source, reject_lines
 from modules.errors import InputError
 
-BIGQUERY = "bq://"
+_BIGQUERY = "bq://"
+_REJECTS = ".rejects"
+_VALUES_IN_A_SHARD = 2_000_000
 
 
-class Summary(NamedTuple):
-    predictions: int
-    rejected: int
-    first_reject: Reject | None
+class _Shards(NamedTuple):
+    folder: str
+    suffix: str
+    encode: Callable[[pa.RecordBatch], bytes]
 
 
-def check_output(source: Source, output: str, rejects_path: str) -> None:
-    if not output.startswith(BIGQUERY) and _suffix(output) not in FORMATS:
+def rejects_path(output: str) -> str:
+    if output.startswith(_BIGQUERY):
+        output = os.path.abspath(output.removeprefix(_BIGQUERY).replace("/", "."))
+    return f"{output}.rejects.jsonl"
+
+
+def predict(
+    model: ModelVersion,
+    source: Source,
+    output: str,
+    beam_flags: Sequence[str],
+    note: Callable[[str], None],
+) -> Account:
+    """Nothing is written to `output` until every row is answered, and the whole is found usable."""
+    _check_output(source, output)
+    pipeline = pipeline_for(model.task, beam_flags, [source.location, output, model.folder])
+    source.announce(note)
+    suffix = ".parquet" if output.startswith(_BIGQUERY) else _suffix(output)
+    encode = for_bigquery if output.startswith(_BIGQUERY) else FORMATS[suffix].encode
+    with _staging_folder(pipeline, output) as staging:
+        account = _write_shards(pipeline, source, model, _Shards(staging, suffix, encode))
+        account.require_usable(model, source.location)
+        paths, listed = _listed(staging, suffix), rejects_path(output)
+        if account.rejected:
+            with whole_file(listed) as partial, partial.open("wb") as file:
+                file.writelines(_contents(_listed(staging, _REJECTS)))
+        if output.startswith(_BIGQUERY):
+            _load_table(source, paths, output)
+        else:
+            with whole_file(output) as partial, partial.open("wb") as file:
+                FORMATS[suffix].join(model.schema, _contents(paths), file)
+        if not account.rejected and gfile.exists(listed):
+            gfile.remove(listed)  # It described the output that has just been replaced.
+    return account
+
+
+def _check_output(source: Source, output: str) -> None:
+    if output.startswith(_BIGQUERY):
+        from components.sources.bigquery.output import check_destination
+
+        check_destination(source.task, output)
+    elif _suffix(output) not in FORMATS:
         raise InputError(f"--output {output}: end the name with one of {', '.join(FORMATS)}.")
-    for path in (output, rejects_path):
+    for path in (output, rejects_path(output)):
         if _is_part_of(path, source.location):
             raise InputError(
                 f"{path} is, or would become, part of the input {source.location}. "
@@ -45,54 +89,50 @@ def check_output(source: Source, output: str, rejects_path: str) -> None:
             raise InputError(f"{path} is a folder. Give --output the name of a file.")
 
 
-def predict(
-    pipeline: beam.Pipeline, source: Source, model: Location, output: str, rejects_path: str
-) -> Summary:
-    """Nothing is written to `output` until every row is answered."""
-    suffix = ".parquet" if output.startswith(BIGQUERY) else _suffix(output)
-    with _staging_folder(pipeline, output) as staging:
-        shards = _write_shards(pipeline, source, model, staging, suffix)
-        paths = [shard.path for shard in shards if shard.predictions]
-        rejects = [shard.rejects_path for shard in shards if shard.rejects]
-        first = _first_reject(rejects[0]) if rejects else None
-        if first and not paths:
-            raise InputError(
-                f"every row was rejected. The first: {first.file}, {first.position}: {first.reason}"
-            )
-        if rejects:
-            with whole_file(rejects_path) as partial, partial.open("wb") as file:
-                file.writelines(_contents(rejects))
-        if output.startswith(BIGQUERY):
-            _load_table(source, paths, output)
-        else:
-            with whole_file(output) as partial, partial.open("wb") as file:
-                FORMATS[suffix].join(result_schema(source.task), _contents(paths), file)
-        if not rejects and gfile.exists(rejects_path):
-            gfile.remove(rejects_path)  # It described the output that has just been replaced.
-    return Summary(
-        sum(shard.predictions for shard in shards), sum(shard.rejects for shard in shards), first
-    )
-
-
 def _write_shards(
-    pipeline: beam.Pipeline, source: Source, model: Location, staging: str, suffix: str
-) -> list[Shard]:
-    manifest = storage.join(staging, "shards.json")
+    pipeline: beam.Pipeline, source: Source, model: ModelVersion, shards: _Shards
+) -> Account:
+    total = storage.join(shards.folder, "account.json")
     with pipeline:
         _ = (
             pipeline
             | "Read" >> source.read()
-            | "Predict" >> beam.ParDo(PredictChunks(model), source.location)
-            | "WriteShards" >> beam.Map(write_shard, staging, suffix)
-            | "ListShards" >> beam.combiners.ToList()
-            | "WriteList" >> beam.Map(_write_manifest, manifest)
+            | "Slice" >> beam.FlatMap(_slices, model.schema)
+            | "Predict" >> beam.Map(answer_chunk, model, source.location)
+            | "WriteShards" >> beam.Map(_write_shard, shards)
+            | "Add" >> beam.CombineGlobally(Account.total)
+            | "WriteAccount" >> beam.Map(_write_account, total)
         )
-    shards = [Shard(*fields) for fields in storage.read_json(manifest)]
-    return sorted(shards, key=lambda shard: shard.path.removesuffix(suffix))
+    return Account.model_validate_json(storage.read_bytes(total))
 
 
-def _write_manifest(shards: Sequence[Shard], path: str) -> None:
-    storage.write_json(path, shards)
+def _slices(chunk: Chunk, results: pa.Schema) -> Iterator[Chunk]:
+    """With hundreds of classes, the results are far larger than the rows."""
+    size = max(1, _VALUES_IN_A_SHARD // sum(len(field.flatten()) for field in results))
+    for start in range(0, max(1, len(chunk.rows)), size):
+        rows, rejects = chunk.rows.slice(start, size), [] if start else chunk.rejects
+        yield dataclasses.replace(chunk, id=f"{chunk.id}-{start:07}", rows=rows, rejects=rejects)
+
+
+def _write_shard(answered: Answered, shards: _Shards) -> Account:
+    """Named by its chunk, so that a retried bundle writes the same files again."""
+    chunk = answered.chunk
+    path = storage.join(shards.folder, chunk.id)
+    if chunk.rows.num_rows:
+        storage.write_bytes(path + shards.suffix, shards.encode(chunk.rows))
+    if chunk.rejects:
+        storage.write_bytes(path + _REJECTS, reject_lines(chunk.rejects))
+    return answered.account
+
+
+def _write_account(account: Account, path: str) -> None:
+    storage.write_bytes(path, account.model_dump_json().encode())
+
+
+def _listed(folder: str, suffix: str) -> list[str]:
+    names = (name for name in storage.list_names(folder) if name.endswith(suffix))
+    chunks = sorted(name.removesuffix(suffix) for name in names)
+    return [storage.join(folder, chunk + suffix) for chunk in chunks]
 
 
 def _load_table(source: Source, paths: Sequence[str], table: str) -> None:
@@ -108,7 +148,9 @@ def _staging_folder(pipeline: beam.Pipeline, output: str) -> Iterator[str]:
     """Where workers can write. The system's temporary folder may be memory, so it comes last."""
     parent = pipeline.options.view_as(GoogleCloudOptions).temp_location
     if not parent:
-        parent = tempfile.gettempdir() if output.startswith(BIGQUERY) else posixpath.dirname(output)
+        parent = (
+            tempfile.gettempdir() if output.startswith(_BIGQUERY) else posixpath.dirname(output)
+        )
     folder = storage.join(parent, PARTIAL_PREFIX + uuid.uuid4().hex)
     if not is_remote(folder):
         try:
@@ -124,10 +166,6 @@ def _staging_folder(pipeline: beam.Pipeline, output: str) -> Iterator[str]:
 
 def _contents(paths: Iterable[str]) -> Iterator[bytes]:
     return map(storage.read_bytes, paths)
-
-
-def _first_reject(path: str) -> Reject:
-    return Reject(**json.loads(storage.read_bytes(path).partition(b"\n")[0]))
 
 
 def _suffix(path: str) -> str:

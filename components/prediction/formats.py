@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterable
 from typing import BinaryIO, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
@@ -32,6 +33,13 @@ def json_objects(rows: pa.RecordBatch) -> pa.Array:
 
 
 def _json_values(column: pa.Array) -> pa.Array:
+    if pa.types.is_struct(column.type):
+        return json_objects(pa.RecordBatch.from_struct_array(column))
+    if pa.types.is_list(column.type):
+        items = _json_values(column.values).fill_null("null")
+        joined = pc.binary_join(pa.ListArray.from_arrays(column.offsets, items), ",")
+        arrays = pc.binary_join_element_wise("[", joined, "]", "")
+        return pc.if_else(column.is_valid(), arrays, pa.scalar(None, pa.string()))
     if not pa.types.is_string(column.type):
         return column.cast(pa.string())
     if pc.any(pc.match_substring_regex(column, r'[\\"\x00-\x1f]')).as_py():
@@ -49,7 +57,7 @@ def _join_jsonl(schema: pa.Schema, pieces: Iterable[bytes], file: BinaryIO) -> N
     file.writelines(pieces)
 
 
-def _as_text_in_a_spreadsheet(column: pa.Array) -> pa.Array:
+def _as_spreadsheet_text(column: pa.Array) -> pa.Array:
     """Puts an apostrophe before whatever a spreadsheet would run as a formula."""
     if not pa.types.is_string(column.type):
         return column
@@ -61,10 +69,13 @@ def _as_text_in_a_spreadsheet(column: pa.Array) -> pa.Array:
 
 
 def _encode_csv(rows: pa.RecordBatch) -> bytes:
-    columns = [_as_text_in_a_spreadsheet(column) for column in rows.columns]
+    columns = [
+        _json_values(column) if pa.types.is_nested(column.type) else _as_spreadsheet_text(column)
+        for column in rows.columns
+    ]
     sink = pa.BufferOutputStream()
     options = pyarrow.csv.WriteOptions(include_header=False)
-    pyarrow.csv.write_csv(pa.RecordBatch.from_arrays(columns, schema=rows.schema), sink, options)
+    pyarrow.csv.write_csv(pa.RecordBatch.from_arrays(columns, rows.schema.names), sink, options)
     return sink.getvalue().to_pybytes()
 
 
@@ -83,6 +94,23 @@ def _join_parquet(schema: pa.Schema, pieces: Iterable[bytes], file: BinaryIO) ->
     with pyarrow.parquet.ParquetWriter(file, schema) as writer:
         for piece in pieces:
             writer.write_table(pyarrow.parquet.ParquetFile(pa.BufferReader(piece)).read())
+
+
+def for_bigquery(rows: pa.RecordBatch) -> bytes:
+    """Parquet. A class or a feature may have a name that no field of a BigQuery record can."""
+    columns = [_as_pairs(one) if pa.types.is_struct(one.type) else one for one in rows.columns]
+    sink = pa.BufferOutputStream()
+    table = pa.table(columns, rows.schema.names)
+    pyarrow.parquet.write_table(table, sink, use_compliant_nested_type=True)
+    return sink.getvalue().to_pybytes()
+
+
+def _as_pairs(column: pa.StructArray) -> pa.Array:
+    width, count = column.type.num_fields, len(column)
+    names = pa.array([field.name for field in column.type]).take(np.tile(np.arange(width), count))
+    values = np.column_stack([field.to_numpy() for field in column.flatten()]).ravel()
+    pairs = pa.StructArray.from_arrays([names, pa.array(values)], ["name", "value"])
+    return pa.ListArray.from_arrays(np.arange(count + 1, dtype=np.int32) * width, pairs)
 
 
 FORMATS = {

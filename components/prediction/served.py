@@ -6,15 +6,19 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from components.artifacts.versions import list_versions, version_dir
-from components.prediction.model import Location, Model
-from modules.errors import InputError
-from modules.task import Task
+from tensorflow.errors import NotFoundError
+from tensorflow.io import gfile
+
+from components.artifacts.versions import list_versions, model_id, version_dir
+from components.base import storage
+from components.prediction.settings import Today
+from components.prediction.version import ModelFolder, ModelVersion
 
 POLL_SECONDS = 1.0
 # A version that someone is still copying by hand is broken only for now.
 RETRY_SECONDS = 10.0
 _EARLIER_VERSIONS_KEPT = 2
+_STAMPED = ("saved_model.pb", "variables/variables.index")
 
 
 class ServedModels:
@@ -22,29 +26,27 @@ class ServedModels:
 
     def __init__(
         self,
-        first: Location,
+        first: ModelFolder,
         serving_dir: str | None,
-        today: Task | None,
+        today: Today | None,
         note: Callable[[str], None],
     ) -> None:
         self._serving_dir = serving_dir
         self._note = note
         self._loading = threading.Lock()
-        self._retry_at: dict[int, float] = {}
+        # When to try a broken version again, unless its stamp changes before.
+        self._retry: dict[int, tuple[float, object]] = {}
         self._load = functools.lru_cache(_EARLIER_VERSIONS_KEPT + 1)(
-            functools.partial(Model, today=today)
+            lambda folder, stamp: ModelVersion(folder, today, note)
         )
         # Why each version above the current one is not served.
         self.broken: dict[int, str] = {}
-        found = self._newest_that_loads(serving_dir, None) if serving_dir else self._load(first)
-        if found is None:
-            raise InputError(self.broken[first.version])
-        self.current: Model = found
+        self.current: ModelVersion = self._load(first, _stamp(first.path))
 
     def versions(self) -> list[int]:
         return list_versions(self._serving_dir) if self._serving_dir else [self.current.version]
 
-    def get(self, version: int) -> Model | None:
+    def get(self, version: int) -> ModelVersion | None:
         """Any version of the serving folder. It may have to be loaded, so this blocks."""
         current = self.current
         if version == current.version:
@@ -84,27 +86,39 @@ class ServedModels:
                     self._note(f"Cannot look for new versions: {error}")
                 reported = str(error)
 
-    def _newest_that_loads(self, serving_dir: str, current: Model | None) -> Model | None:
+    def _newest_that_loads(self, serving_dir: str, current: ModelVersion) -> ModelVersion | None:
         versions = list_versions(serving_dir)
         self.broken = {version: why for version, why in self.broken.items() if version in versions}
         for version in reversed(versions):
-            if current and version == current.version:
-                return current
             if model := self._try(serving_dir, version):
                 return model
+            if version == current.version:
+                return current  # Whatever has become of its folder, it is whole in memory.
         return None
 
-    def _try(self, serving_dir: str, version: int) -> Model | None:
+    def _try(self, serving_dir: str, version: int) -> ModelVersion | None:
+        folder = ModelFolder(version_dir(serving_dir, version), version)
+        stamp = _stamp(folder.path)
         with self._loading:
-            if version in self.broken and time.monotonic() < self._retry_at[version]:
+            retry_at, broken_stamp = self._retry.get(version, (0, None))
+            if version in self.broken and stamp == broken_stamp and time.monotonic() < retry_at:
                 return None
             try:
-                model = self._load(Location(version_dir(serving_dir, version), version))
+                model = self._load(folder, stamp)
             except Exception as error:  # Whatever is wrong with it, the old one still serves.
                 if version not in self.broken:
                     self._note(f"Version {version} is not served: {error}")
-                self._retry_at[version] = time.monotonic() + RETRY_SECONDS
+                self._retry[version] = time.monotonic() + RETRY_SECONDS, stamp
                 self.broken = {**self.broken, version: str(error)}
                 return None
             self.broken = {other: why for other, why in self.broken.items() if other != version}
             return model
+
+
+def _stamp(folder: str) -> object:
+    """Changes when the folder is refilled, as its number does not."""
+    try:
+        files = [gfile.stat(storage.join(folder, name)) for name in _STAMPED]
+    except NotFoundError:
+        return None
+    return model_id(folder), *((file.length, file.mtime_nsec) for file in files)

@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from typing import Any
 
+import pyarrow as pa
+
 from components.prediction.instances import answer_instances, as_json, columns_of, objects_of
+from components.prediction.log import PredictionLog
 from components.prediction.message import MAX_MESSAGE_BYTES, Message
-from components.prediction.model import Model
 from components.prediction.parsing import parse_json
+from components.prediction.version import ModelVersion
 from modules.errors import InputError
 
 _TOO_LARGE = f"is over the limit of {MAX_MESSAGE_BYTES:,} bytes"
 
 
 def answer_messages(
-    model: Model, messages: Sequence[Message]
+    model: ModelVersion, messages: Sequence[Message], log: PredictionLog | None = None
 ) -> tuple[list[Message], list[Message]]:
     """The predictions and the dead letters. A message without a key takes its request id."""
     readable, instances, dead = [], [], []
@@ -23,9 +26,13 @@ def answer_messages(
             readable.append(message)
         except InputError as error:
             dead.append(message.dead_letter(str(error)))
-    results, failures = answer_instances(
+    results, failures, rows = answer_instances(
         model, instances, [message.request_id for message in readable]
     )
+    if log:
+        key = model.task.key.column  # A request id is a key that labels can be joined by.
+        columns = [(results if name == key else rows).column(name) for name in rows.schema.names]
+        log.add(model, pa.RecordBatch.from_arrays(columns, schema=rows.schema), results)
     answers = map(as_json, objects_of(columns_of(results)))
     predictions = []
     for index, message in enumerate(readable):

@@ -1,102 +1,89 @@
-"""The Beam transforms of batch and streaming prediction."""
+"""The Beam pipelines that predict, and the transforms of a stream."""
 
-import dataclasses
+import functools
 import hashlib
-from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+import logging
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 import apache_beam as beam
 from apache_beam.io.gcp.pubsub import PubsubMessage
-from apache_beam.utils.shared import Shared
 
-from components.base import storage
-from components.prediction.formats import FORMATS
-from components.prediction.keys import fallback_keys
+from components.base.beam_setup import beam_pipeline
+from components.base.locations import is_remote
+from components.base.private.beam_internals import unknown_flags
+from components.prediction.log import PredictionLog
+from components.prediction.log_settings import LogSettings
 from components.prediction.message import MAX_MESSAGES, Message
-from components.prediction.model import Location, Model
 from components.prediction.streams import answer_messages
-from components.sources.base import ROW_NUMBER, Chunk, Reject, reject_lines
+from components.prediction.version import ModelVersion
+from modules.errors import InputError
 from modules.task import Task
 
 DEAD_LETTERS = "dead_letters"
 
 
-class WithModel(beam.DoFn):
-    """Loads the model once for all the threads of a worker."""
+def pipeline_for(task: Task, flags: Sequence[str], locations: Iterable[str]) -> beam.Pipeline:
+    """Dataflow would start its workers before finding that they cannot see this machine."""
+    if not flags:
+        return beam_pipeline([])
+    from components.cloud.dataflow import beam_flags, names_dataflow
 
-    model: Model
-
-    def __init__(self, location: Location, task: Task | None = None) -> None:
-        self._location, self._task = location, task
-        self._shared = Shared()
-
-    def setup(self) -> None:
-        self.model = self._shared.acquire(lambda: Model(self._location, self._task))
-
-
-class PredictChunks(WithModel):
-    """Replaces a chunk's rows with their results, and adds those that fail to its rejects."""
-
-    def process(self, chunk: Chunk, location: str) -> Iterator[Chunk]:
-        results, failures = self.model.answer(chunk.rows, fallback_keys(chunk, location))
-        numbers = chunk.rows.column(ROW_NUMBER)
-        failed = [
-            Reject(chunk.file, f"row {numbers[index].as_py()}", reason)
-            for index, reason in sorted(failures.items())
-        ]
-        yield dataclasses.replace(chunk, rows=results, rejects=[*chunk.rejects, *failed])
+    if unknown := unknown_flags(flags):
+        raise InputError(f"'{unknown[0]}' is not an option of Beam. Correct it.")
+    for location in locations if names_dataflow(flags) else ():
+        if not is_remote(location):
+            raise InputError(
+                f"Dataflow's workers cannot reach {location}. Copy it to gs://, and name it there "
+                "(a model, with --model-dir)."
+            )
+    return beam_pipeline(beam_flags(task, flags))
 
 
-class PredictMessages(WithModel):
+@functools.cache
+def _log_of_this_worker(settings: LogSettings) -> PredictionLog:
+    log = PredictionLog(settings, logging.warning)
+    threading.Thread(target=log.write_until, args=[threading.Event()], daemon=True).start()
+    return log
+
+
+def _answer_batch(
+    batch: Sequence[PubsubMessage], model: ModelVersion, log: LogSettings | None
+) -> Iterator[Any]:
     """Nothing a message holds makes this raise, since Dataflow would retry it without end."""
-
-    def process(self, batch: Sequence[PubsubMessage]) -> Iterator[Any]:
-        messages = [
-            # Not every runner passes the message's id on.
-            Message.received(
-                one.data, one.attributes, one.message_id or hashlib.sha256(one.data).hexdigest()
-            )
-            for one in batch
-        ]
-        predictions, dead = answer_messages(self.model, messages)
-        for message in predictions:
-            yield PubsubMessage(message.data, message.attributes)
-        for message in dead:
-            yield beam.pvalue.TaggedOutput(
-                DEAD_LETTERS, PubsubMessage(message.data, message.attributes)
-            )
+    messages = [
+        # Not every runner passes the message's id on.
+        Message.received(
+            one.data, one.attributes, one.message_id or hashlib.sha256(one.data).hexdigest()
+        )
+        for one in batch
+    ]
+    predictions, dead = answer_messages(model, messages, _log_of_this_worker(log) if log else None)
+    for message in predictions:
+        yield PubsubMessage(message.data, message.attributes)
+    for message in dead:
+        yield beam.pvalue.TaggedOutput(
+            DEAD_LETTERS, PubsubMessage(message.data, message.attributes)
+        )
 
 
 def add_stream(
-    pipeline: beam.Pipeline, predict: PredictMessages, subscription: str, topic: str, dead: str
+    pipeline: beam.Pipeline,
+    model: ModelVersion,
+    subscription: str,
+    topic: str,
+    dead: str,
+    log: LogSettings | None = None,
 ) -> None:
     answers = (
         pipeline
         | "Read" >> beam.io.ReadFromPubSub(subscription=subscription, with_attributes=True)
         | "Batch" >> beam.BatchElements(max_batch_size=MAX_MESSAGES)
-        | "Predict" >> beam.ParDo(predict).with_outputs(DEAD_LETTERS, main="predictions")
+        | "Predict"
+        >> beam.FlatMap(_answer_batch, model, log).with_outputs(DEAD_LETTERS, main="predictions")
     )
     for name, destination in (("predictions", topic), (DEAD_LETTERS, dead)):
         _ = answers[name] | f"Write {name}" >> beam.io.WriteToPubSub(
             destination, with_attributes=True
         )
-
-
-class Shard(NamedTuple):
-    path: str
-    predictions: int
-    rejects: int
-
-    @property
-    def rejects_path(self) -> str:
-        return f"{self.path}.rejects"
-
-
-def write_shard(chunk: Chunk, folder: str, suffix: str) -> Shard:
-    """Named by its chunk, so that a retried bundle writes the same files again."""
-    shard = Shard(storage.join(folder, chunk.id + suffix), chunk.rows.num_rows, len(chunk.rejects))
-    if shard.predictions:
-        storage.write_bytes(shard.path, FORMATS[suffix].encode(chunk.rows))
-    if shard.rejects:
-        storage.write_bytes(shard.rejects_path, reject_lines(chunk.rejects))
-    return shard

@@ -2,12 +2,11 @@
 
 import argparse
 import json
-from pathlib import Path
 
-from modules.task.loading import anchor
-from runners.commands.model_choice import add_model_choice, chosen_model, pipeline_for
-from runners.commands.options import add_beam_flags, add_task, task_from
-from runners.console.terminal import Terminal, fast_imports
+from runners.commands.model_choice import add_model_choice, model_options
+from runners.commands.options import add_beam_flags, add_task, checked_beam_flags
+from runners.console.terminal import Terminal
+from tfxpress.prediction import predict
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -27,46 +26,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
-    task = task_from(arguments)
-    location, output = (anchor(path, Path.cwd()) for path in (arguments.input, arguments.output))
     terminal.quieten_libraries()
-    with fast_imports():
-        from components.artifacts.versions import read_card
-        from components.prediction import batch
-        from components.prediction.model import as_trained
-        from components.sources import open_source
-
-    model = chosen_model(arguments, task)
-    task = as_trained(task, read_card(model.folder).task)
-    source = open_source(task, location, "prediction")
-    rejects_path = _rejects_path(output)
-    batch.check_output(source, output, rejects_path)
-    pipeline = pipeline_for(arguments, task, [location, output, model.folder])
-    if output.startswith(batch.BIGQUERY):
-        from components.sources.bigquery.output import check_destination
-
-        check_destination(task, output)
-    source.announce(terminal.note)
-
-    summary = batch.predict(pipeline, source, model, output, rejects_path)
-    read = summary.predictions + summary.rejected
-    if reject := summary.first_reject:
-        terminal.note(
-            f"Rejected rows are in {rejects_path}. "
-            f"The first: {reject.file}, {reject.position}: {reject.reason}"
-        )
+    flags, options = checked_beam_flags(arguments), model_options(arguments)
+    result = predict(arguments.task, arguments.input, arguments.output, beam_flags=flags, **options)
     if arguments.json:
-        rows = {"read": read, "predicted": summary.predictions, "rejected": summary.rejected}
-        files = {"output": output, "rejects": rejects_path if reject else None}
-        terminal.say(json.dumps({"version": model.version, "rows": rows, **files}))
+        terminal.say(json.dumps(result.as_json()))
     else:
         terminal.say(
-            f"{read:,} rows read = {summary.predictions:,} predictions + {summary.rejected:,} "
-            f"rejected. Version {model.version} of {task.name} wrote {arguments.output}."
+            f"{result.read:,} rows read = {result.predicted:,} predictions + {result.rejected:,} "
+            f"rejected. Version {result.version} of {result.name} wrote {arguments.output}."
         )
-
-
-def _rejects_path(output: str) -> str:
-    if output.startswith("bq://"):
-        output = anchor(output.removeprefix("bq://").replace("/", "."), Path.cwd())
-    return f"{output}.rejects.jsonl"

@@ -8,10 +8,12 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from components.prediction.message import MAX_MESSAGE_BYTES, MAX_MESSAGES, Message
+from components.prediction.settings import FOR_TABLES
 from modules.errors import InputError
 from modules.task import Task
 from modules.task.loading import anchor
-from runners.commands.options import add_task, task_from
+from runners.commands.model_choice import add_model_choice, choice_from
+from runners.commands.options import add_task
 from runners.console.terminal import Terminal
 from runners.streaming.ends import Ends
 from runners.streaming.lines import Handler, record_message
@@ -31,14 +33,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="projects/P/topics/T (default: -, standard output)",
     )
     parser.add_argument("--rate", metavar="N", type=float, help="send at most N messages a second")
+    add_model_choice(parser)
 
 
 def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
-    task = task_from(arguments)
+    choice = choice_from(arguments, FOR_TABLES)
     check_topic("--output", arguments.output)
     if arguments.rate is not None and not 0 < arguments.rate < 1e9:
         raise InputError(f"--rate {arguments.rate:g}: give a number of messages above 0.")
     terminal.quieten_libraries()
+    task = choice.task(terminal.note)
     ends = Ends(terminal)
     sender = _Sender(ends.sink(arguments.output, terminal.say, task.name), arguments.rate, terminal)
     if arguments.input == STANDARD:

@@ -3,19 +3,22 @@
 import argparse
 import logging
 import os
-from typing import TYPE_CHECKING
 
+from components.prediction.settings import FOR_REQUESTS
 from modules.errors import InputError
-from runners.commands.model_choice import add_model_choice, chosen_models
-from runners.commands.options import add_task, task_from
+from runners.commands.log_options import add_log, log_settings
+from runners.commands.model_choice import add_model_choice, choice_from
+from runners.commands.options import add_task
 from runners.console.signals import on_stop_signal
 from runners.console.terminal import Terminal, fast_imports
-from runners.serving.settings import Limits, address, listen, vertex_routes
-
-if TYPE_CHECKING:
-    import socket
-
-    from fastapi import FastAPI
+from runners.serving.settings import (
+    VERTEX_IDLE_SECONDS,
+    Limits,
+    address,
+    is_on_vertex,
+    listen,
+    vertex_routes,
+)
 
 _NO_TASK = "-"
 _DEFAULTS = Limits()
@@ -30,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--port", metavar="N", type=int, help="default: $AIP_HTTP_PORT, or 8501; 0 picks a free one"
     )
     add_model_choice(parser)
+    add_log(parser)
     parser.add_argument(
         "--max-body-mb",
         metavar="N",
@@ -54,49 +58,32 @@ def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
         raise InputError("name the TASK to serve, or a model with --model-dir or AIP_STORAGE_URI.")
     if not (0 < arguments.max_body_mb <= 1024 and arguments.max_pending > 0):
         raise InputError("--max-body-mb must be above 0 and at most 1024; --max-pending, above 0.")
-    task = None if arguments.task == _NO_TASK else task_from(arguments)
+    arguments.task = None if arguments.task == _NO_TASK else arguments.task
+    choice, kept = choice_from(arguments, FOR_REQUESTS), log_settings(arguments)
     limits = Limits(int(arguments.max_body_mb * 2**20), arguments.max_pending)
+    if is_on_vertex(os.environ):
+        limits = limits._replace(idle_seconds=VERTEX_IDLE_SECONDS)
     # Before the slow imports: Vertex restarts a container whose port stays closed.
     host, port = address(arguments.host, arguments.port, os.environ)
     listener = terminal.enter_context(listen(host, port))
     terminal.quieten_libraries()
     with fast_imports():
+        from components.prediction.log import logging_to
         from runners.serving.app import create_app
+        from runners.serving.connections import create_server
 
-        models = chosen_models(arguments, task, terminal)
-    name = (task or models.current.task).name
-    app = create_app(name, models, limits, vertex_routes(os.environ))
+        models = choice.follow(terminal.note)
+    name = models.current.task.name
+    log = terminal.enter_context(logging_to(kept, terminal.note))
+    server = create_server(create_app(name, models, limits, vertex_routes(os.environ), log), limits)
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
-    greeting = (
-        f"Serving version {models.current.version} of {name} at {url}/v1/models/{name}:predict\n"
-        f"Try it at {url}/docs"
-    )
-    with models.following():
-        _run(app, listener, limits, terminal, greeting)
-    terminal.note("Stopped.")
-
-
-def _run(
-    app: "FastAPI", listener: "socket.socket", limits: Limits, terminal: Terminal, greeting: str
-) -> None:
-    import uvicorn
-
-    log = logging.getLogger("uvicorn.error")
     if not terminal.verbose:
-        log.addHandler(logging.StreamHandler(terminal.err))
-    config = uvicorn.Config(
-        app,
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        ws="none",
-        # Longer than a load balancer's, which would otherwise reuse a connection as it closes.
-        timeout_keep_alive=620,
-        timeout_graceful_shutdown=limits.drain_seconds,
-    )
-    server = uvicorn.Server(config)
+        logging.getLogger("uvicorn.error").addHandler(logging.StreamHandler(terminal.err))
     # Uvicorn raises the signal again once it has drained, which would end the process abruptly.
-    with on_stop_signal(lambda: setattr(server, "should_exit", True)):
-        terminal.note(greeting)
+    with models.following(), on_stop_signal(lambda: setattr(server, "should_exit", True)):
+        terminal.note(
+            f"Serving version {models.current.version} of {name} at"
+            f" {url}/v1/models/{name}:predict\nTry it at {url}/docs"
+        )
         server.run([listener])
+    terminal.note("Stopped.")

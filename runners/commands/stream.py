@@ -6,19 +6,16 @@ from collections import Counter
 from collections.abc import Sequence
 
 from components.prediction.message import Message
+from components.prediction.settings import FOR_REQUESTS
 from modules.errors import InputError
-from modules.task import Task
-from runners.commands.model_choice import (
-    add_model_choice,
-    chosen_model,
-    chosen_models,
-    pipeline_for,
-)
-from runners.commands.options import add_beam_flags, add_task, checked_beam_flags, task_from
+from runners.commands.log_options import add_log, log_settings
+from runners.commands.model_choice import add_model_choice, choice_from
+from runners.commands.options import add_beam_flags, add_task, checked_beam_flags
 from runners.console.terminal import Terminal, fast_imports
 from runners.streaming.ends import Ends
 from runners.streaming.lines import Handler
 from runners.streaming.names import STANDARD, add_until_idle, check_source, check_topic
+from tfxpress.choosing import Choice
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,11 +36,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_until_idle(parser)
     add_model_choice(parser)
+    add_log(parser)
     add_beam_flags(parser)
 
 
 def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
-    task = task_from(arguments)
+    choice = choice_from(arguments, [*FOR_REQUESTS, *["cloud"] * bool(arguments.beam_flags)])
     if arguments.dead_letter is None and STANDARD not in (arguments.input, arguments.output):
         raise InputError("name a --dead-letter topic, to keep messages that cannot be predicted.")
     arguments.dead_letter = arguments.dead_letter or STANDARD
@@ -51,13 +49,13 @@ def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
     check_topic("--output", arguments.output)
     check_topic("--dead-letter", arguments.dead_letter)
     terminal.quieten_libraries()
-    (_on_dataflow if arguments.beam_flags else _locally)(arguments, task, terminal)
+    (_on_dataflow if arguments.beam_flags else _locally)(arguments, choice, terminal)
 
 
 def _connect(
-    arguments: argparse.Namespace, task: Task, ends: Ends, terminal: Terminal
+    arguments: argparse.Namespace, name: str, ends: Ends, terminal: Terminal
 ) -> tuple[str, Handler, Handler]:
-    source = ends.source(arguments.input, task.name)
+    source = ends.source(arguments.input, name)
     topic = None if source == STANDARD else ends.pubsub.topic_of(source) or arguments.input
     if topic in (arguments.output, arguments.dead_letter):
         raise InputError(f"{topic} is both read and written, which would never end. Use another.")
@@ -68,18 +66,21 @@ def _connect(
     )
 
 
-def _locally(arguments: argparse.Namespace, task: Task, terminal: Terminal) -> None:
-    ends = Ends(terminal)
-    source, send_predictions, send_dead_letters = _connect(arguments, task, ends, terminal)
+def _locally(arguments: argparse.Namespace, choice: Choice, terminal: Terminal) -> None:
+    ends, kept = Ends(terminal), log_settings(arguments)
     with fast_imports():
+        from components.prediction.log import logging_to
         from components.prediction.streams import answer_messages
 
-        models = chosen_models(arguments, task, terminal)
+        models = choice.follow(terminal.note)
+    task = models.current.task
+    source, send_predictions, send_dead_letters = _connect(arguments, task.name, ends, terminal)
+    log = terminal.enter_context(logging_to(kept, terminal.note))
     counts: Counter[str] = Counter()
     counting = threading.Lock()
 
     def handle(messages: Sequence[Message]) -> None:
-        predictions, dead = answer_messages(models.current, messages)
+        predictions, dead = answer_messages(models.current, messages, log)
         send_predictions(predictions)
         send_dead_letters(dead)
         with counting:
@@ -96,11 +97,10 @@ def _locally(arguments: argparse.Namespace, task: Task, terminal: Terminal) -> N
     )
 
 
-def _on_dataflow(arguments: argparse.Namespace, task: Task, terminal: Terminal) -> None:
+def _on_dataflow(arguments: argparse.Namespace, choice: Choice, terminal: Terminal) -> None:
     with fast_imports():
-        from components.artifacts.versions import read_card
         from components.cloud.dataflow import names_dataflow
-        from components.prediction.transforms import PredictMessages, add_stream
+        from components.prediction.transforms import add_stream, pipeline_for
 
     if not names_dataflow(checked_beam_flags(arguments)):
         raise InputError(
@@ -109,13 +109,13 @@ def _on_dataflow(arguments: argparse.Namespace, task: Task, terminal: Terminal) 
         )
     if STANDARD in (arguments.input, arguments.output, arguments.dead_letter):
         raise InputError("on Dataflow, --input, --output and --dead-letter must be on Pub/Sub.")
-    model = chosen_model(arguments, task)
-    read_card(model.folder)
-    arguments.beam_flags.append("--streaming")
-    pipeline = pipeline_for(arguments, task, [model.folder])
-    source, _, _ = _connect(arguments, task, Ends(terminal), terminal)
-    predict = PredictMessages(model, task)
-    add_stream(pipeline, predict, source, arguments.output, arguments.dead_letter)
+    model = choice.load(terminal.note)
+    task = model.task
+    log = log_settings(arguments)
+    folders = [model.folder, *([log.folder] if log else [])]
+    pipeline = pipeline_for(task, [*arguments.beam_flags, "--streaming"], folders)
+    source, _, _ = _connect(arguments, task.name, Ends(terminal), terminal)
+    add_stream(pipeline, model, source, arguments.output, arguments.dead_letter, log)
     job = pipeline.run().job_id()
     terminal.say(
         f"Dataflow job {job} is streaming with version {model.version} of {task.name}. "

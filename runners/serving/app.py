@@ -3,28 +3,36 @@
 import time
 from typing import Any
 
-import anyio
 from fastapi import FastAPI
-from fastapi_swagger import patch_fastapi
+from fastapi.openapi.docs import get_swagger_ui_html
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import JSONResponse, Response
+from starlette.requests import Request
+from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.staticfiles import StaticFiles
 
-from components.prediction.model import Model
+from components.prediction.log import PredictionLog
 from components.prediction.served import ServedModels
+from components.prediction.version import ModelVersion
 from runners.serving import descriptions
 from runners.serving.batcher import BATCH_BYTES, Batcher
+from runners.serving.bodies import OVERLOADED, Bodies
 from runners.serving.metrics import Metrics
 from runners.serving.protocol import Reply, error_reply
 from runners.serving.settings import Limits, VertexRoutes
 
-_OVERLOADED = "the server is overloaded. Try again shortly."
+_HEADERS = {408: {"Connection": "close"}, 429: {"Retry-After": "1"}}
 
 
-def create_app(name: str, models: ServedModels, limits: Limits, vertex: VertexRoutes) -> FastAPI:
-    service = _Service(name, models, limits)
+def create_app(
+    name: str,
+    models: ServedModels,
+    limits: Limits,
+    vertex: VertexRoutes,
+    log: PredictionLog | None = None,
+) -> FastAPI:
+    service = _Service(name, models, limits, log)
     app = FastAPI(docs_url=None, redoc_url=None, swagger_ui_oauth2_redirect_url=None)
     bases = ("/v1/models/{name}", "/v1/models/{name}/versions/{version}")
     # Vertex's own routes may look like TF Serving's, so they come first.
@@ -38,21 +46,41 @@ def create_app(name: str, models: ServedModels, limits: Limits, vertex: VertexRo
     app.add_route("/metrics", service.export_metrics)
     app.add_exception_handler(HTTPException, _refusal)
     app.openapi = lambda: descriptions.openapi(name, models.current)  # type: ignore[method-assign]
-    # Without `validatorUrl`, Swagger UI may send the page's address to its makers.
-    page = {"tryItOutEnabled": True, "validatorUrl": None}
-    patch_fastapi(app, title=f"tfxpress: {name}", swagger_ui_parameters=page)
+    _add_page(app, name)
     return app
 
 
+def _add_page(app: FastAPI, name: str) -> None:
+    """Its addresses are relative, so they hold behind a proxy that adds TLS or a path."""
+    page = get_swagger_ui_html(
+        title=f"tfxpress: {name}",
+        openapi_url="openapi.json",
+        swagger_js_url="swagger/swagger-ui-bundle.js",
+        swagger_css_url="swagger/swagger-ui.css",
+        swagger_favicon_url="swagger/favicon-32x32.png",
+        # Without `validatorUrl`, Swagger UI may send the page's address to its makers.
+        swagger_ui_parameters={"tryItOutEnabled": True, "validatorUrl": None},
+    )
+    app.add_route("/docs", lambda request: page)
+    app.add_route("/docs/", lambda request: RedirectResponse("../docs"))
+    app.add_route("/", lambda request: RedirectResponse("docs"))
+    app.mount("/swagger", StaticFiles(packages=[("fastapi_swagger", "resources")]))
+
+
 class _Service:
-    def __init__(self, name: str, models: ServedModels, limits: Limits) -> None:
+    def __init__(
+        self, name: str, models: ServedModels, limits: Limits, log: PredictionLog | None
+    ) -> None:
         self._name, self._models, self._limits = name, models, limits
-        self._pending_requests = self._pending_bytes = 0
-        self._metrics = metrics = Metrics()
-        metrics.pending.set_function(lambda: self._pending_requests)
+        self._bodies = Bodies(limits)
+        # Requests that have arrived whole. One that is still arriving takes no one's place.
+        self._waiting = 0
+        self._metrics = metrics = Metrics(log)
+        metrics.pending.set_function(lambda: self._bodies.in_hand)
         metrics.version.set_function(lambda: models.current.version)
         metrics.broken.set_function(lambda: len(models.broken))
-        self._small, self._large = Batcher(metrics.batch.observe), Batcher(metrics.batch.observe)
+        observers = [metrics.inputs.add, *([log.add] if log else [])]
+        self._small, self._large = (Batcher(metrics.batch.observe, observers) for _ in range(2))
 
     async def predict(self, request: Request) -> Response:
         started = time.perf_counter()
@@ -78,48 +106,24 @@ class _Service:
         return JSONResponse(await run_in_threadpool(descriptions.metadata, self._name, model))
 
     async def export_metrics(self, request: Request) -> Response:
-        return Response(generate_latest(self._metrics.registry), media_type=CONTENT_TYPE_LATEST)
+        page = await run_in_threadpool(generate_latest, self._metrics.registry)
+        return Response(page, media_type=CONTENT_TYPE_LATEST)
 
     async def _admit_and_answer(self, request: Request) -> Reply:
-        self._check_size(int(request.headers.get("content-length", 0)))
-        if self._pending_requests >= self._limits.pending_requests:
-            raise HTTPException(429, _OVERLOADED)
-        body = bytearray()
-        self._pending_requests += 1
-        try:
-            model = await self._model(request)
-            await self._read(request, body)
-            lane = self._large if len(body) > BATCH_BYTES else self._small
-            reply = await lane.answer(model, bytes(body))
-        finally:
-            self._pending_requests -= 1
-            self._pending_bytes -= len(body)
+        async with self._bodies.of(request) as body:
+            if self._waiting >= self._limits.pending_requests:
+                raise HTTPException(429, OVERLOADED)
+            self._waiting += 1
+            try:
+                model = await self._model(request)
+                lane = self._large if len(body) > BATCH_BYTES else self._small
+                reply = await lane.answer(model, body)
+            finally:
+                self._waiting -= 1
         self._metrics.predictions(model.version).inc(reply.predictions)
         return reply
 
-    async def _read(self, request: Request, body: bytearray) -> None:
-        """A chunked body declares no length, so the limits are checked as it arrives."""
-        try:
-            with anyio.fail_after(self._limits.body_seconds):
-                async for piece in request.stream():
-                    body += piece
-                    self._pending_bytes += len(piece)
-                    self._check_size(len(body))
-                    if self._pending_bytes > self._limits.pending_bytes:
-                        raise HTTPException(429, _OVERLOADED)
-        except (TimeoutError, ClientDisconnect):
-            seconds = self._limits.body_seconds
-            raise HTTPException(408, f"the body did not arrive within {seconds:g} s.") from None
-
-    def _check_size(self, size: int) -> None:
-        if size > self._limits.body_bytes:
-            raise HTTPException(
-                413,
-                f"the body is over the limit of {self._limits.body_bytes:,} bytes. "
-                "Send several requests, or raise --max-body-mb.",
-            )
-
-    async def _model(self, request: Request) -> Model:
+    async def _model(self, request: Request) -> ModelVersion:
         name = request.path_params.get("name", self._name)
         if name == f"{self._name}:predict":
             raise HTTPException(405, "predictions take POST.", {"Allow": "POST"})
@@ -146,5 +150,4 @@ async def _refusal(request: Request, error: Any) -> Response:
 
 
 def _response(reply: Reply) -> Response:
-    headers = {"Retry-After": "1"} if reply.status == 429 else None
-    return Response(reply.body, reply.status, headers, "application/json")
+    return Response(reply.body, reply.status, _HEADERS.get(reply.status), "application/json")

@@ -5,7 +5,8 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from components.prediction.model import Model
+from components.prediction.backlog import Observer
+from components.prediction.version import ModelVersion
 from modules.errors import InputError
 from runners.serving.protocol import Reply, answer_requests, error_reply
 
@@ -14,7 +15,7 @@ BATCH_BYTES = 256 * 2**10
 
 
 class _Job(NamedTuple):
-    model: Model
+    model: ModelVersion
     body: bytes
     reply: "asyncio.Future[Reply]"
 
@@ -22,12 +23,12 @@ class _Job(NamedTuple):
 class Batcher:
     """One lane to the model. Parsing happens in it too, so waiting requests are only bytes."""
 
-    def __init__(self, on_batch: Callable[[int], None]) -> None:
-        self._on_batch = on_batch
+    def __init__(self, on_batch: Callable[[int], None], observers: Sequence[Observer]) -> None:
+        self._on_batch, self._observers = on_batch, observers
         self._waiting: list[_Job] = []
         self._worker: asyncio.Task[None] | None = None
 
-    async def answer(self, model: Model, body: bytes) -> Reply:
+    async def answer(self, model: ModelVersion, body: bytes) -> Reply:
         loop = asyncio.get_running_loop()
         job = _Job(model, body, loop.create_future())
         self._waiting.append(job)
@@ -41,7 +42,9 @@ class Batcher:
             jobs = self._take()
             self._on_batch(len(jobs))
             bodies = [job.body for job in jobs]
-            replies = await loop.run_in_executor(None, _answer_apart, jobs[0].model, bodies)
+            replies = await loop.run_in_executor(
+                None, _answer_apart, jobs[0].model, bodies, self._observers
+            )
             for job, reply in zip(jobs, replies, strict=True):
                 if not job.reply.cancelled():
                     job.reply.set_result(reply)
@@ -59,13 +62,15 @@ class Batcher:
         return taken
 
 
-def _answer_apart(model: Model, bodies: Sequence[bytes]) -> list[Reply]:
+def _answer_apart(
+    model: ModelVersion, bodies: Sequence[bytes], observers: Sequence[Observer]
+) -> list[Reply]:
     """A failure that cannot be put down to one instance is found by trying each request alone."""
     try:
-        return answer_requests(model, bodies)
+        return answer_requests(model, bodies, observers)
     except Exception as error:
         if len(bodies) > 1:
-            return [_answer_apart(model, [body])[0] for body in bodies]
+            return [_answer_apart(model, [body], observers)[0] for body in bodies]
         if isinstance(error, InputError):
             return [error_reply(400, str(error))]
         logging.getLogger("uvicorn.error").exception("A prediction failed.")

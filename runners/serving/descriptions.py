@@ -8,8 +8,7 @@ from google.protobuf.json_format import MessageToDict
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from components.base import storage
-from components.prediction.instances import SDF_FIELD
-from components.prediction.model import Model
+from components.prediction.version import SDF_FIELD, ModelVersion
 
 _FIELDS: dict[str, dict[str, Any]] = {
     "number": {"type": ["number", "null"]},
@@ -18,8 +17,9 @@ _FIELDS: dict[str, dict[str, Any]] = {
     "text": {"type": ["string", "null"]},
     "date": {"type": ["string", "null"], "format": "date"},
     "timestamp": {"type": ["string", "null"], "format": "date-time"},
+    "categories": {"type": ["array", "null"], "items": {"type": ["string", "number"]}},
+    "vector": {"type": ["array", "null"], "items": {"type": ["number", "null"]}},
 }
-_OUTPUT_TYPES = {pa.string(): "string", pa.float32(): "number", pa.int64(): "integer"}
 _ERRORS = {
     "400": "The request is wrong. The error names the instance, counting from 0, and the field.",
     "413": "The body is over the limit.",
@@ -35,7 +35,7 @@ def version_status(version: int, error: str | None = None) -> dict[str, Any]:
     }
 
 
-def metadata(name: str, model: Model) -> dict[str, Any]:
+def metadata(name: str, model: ModelVersion) -> dict[str, Any]:
     saved = SavedModel.FromString(storage.read_bytes(storage.join(model.folder, "saved_model.pb")))
     signatures = {
         key: MessageToDict(signature, preserving_proto_field_name=True)
@@ -48,7 +48,7 @@ def metadata(name: str, model: Model) -> dict[str, Any]:
     }
 
 
-def openapi(name: str, model: Model) -> dict[str, Any]:
+def openapi(name: str, model: ModelVersion) -> dict[str, Any]:
     base = f"/v1/models/{name}"
     return {
         "openapi": "3.1.0",
@@ -57,6 +57,7 @@ def openapi(name: str, model: Model) -> dict[str, Any]:
             "version": importlib.metadata.version("tfxpress"),
             "description": f"Serving version {model.version} over TF Serving's REST protocol.",
         },
+        "servers": [{"url": "."}],
         "paths": {
             f"{base}:predict": {"post": _predict_operation(model)},
             base: _get("The versions and their state"),
@@ -68,7 +69,7 @@ def openapi(name: str, model: Model) -> dict[str, Any]:
     }
 
 
-def _predict_operation(model: Model) -> dict[str, Any]:
+def _predict_operation(model: ModelVersion) -> dict[str, Any]:
     instance = {model.task.key.column: "example-1", **model.predictor.card.example}
     examples = {
         "rows": {"value": {"instances": [instance]}},
@@ -78,7 +79,8 @@ def _predict_operation(model: Model) -> dict[str, Any]:
     reply = _object(predictions=_list_of("Prediction"))
     return {
         "summary": "Predict from raw values",
-        "description": "Any field may be null or absent, and other fields are ignored. "
+        "description": "A feature may be null or absent. Other fields are ignored, unless one "
+        "looks like a misspelling of an absent feature. "
         "`instances` is answered with `predictions`, and `inputs` with `outputs`.",
         "requestBody": {"required": True, **_content(request, examples=examples)},
         "responses": {
@@ -91,12 +93,20 @@ def _predict_operation(model: Model) -> dict[str, Any]:
     }
 
 
-def _schemas(model: Model) -> dict[str, Any]:
+def _schemas(model: ModelVersion) -> dict[str, Any]:
     fields = {name: _FIELDS[kind] for name, kind in model.task.prediction_columns.items()}
     if model.task.source.format == "sdf":
         fields[SDF_FIELD] = {"type": "string", "description": "A record, instead of the counts."}
-    outputs = {field.name: {"type": _OUTPUT_TYPES[field.type]} for field in model.schema}
+    outputs = {field.name: _output(field.type) for field in model.schema}
     return {"Instance": _object(**fields), "Prediction": _object(**outputs)}
+
+
+def _output(found: pa.DataType) -> dict[str, Any]:
+    if pa.types.is_struct(found):
+        return _object(**{field.name: _output(field.type) for field in found})
+    if pa.types.is_list(found):
+        return {"type": "array", "items": _output(found.value_type)}
+    return {"type": {pa.string(): "string", pa.int64(): "integer"}.get(found, "number")}
 
 
 def _get(summary: str) -> dict[str, Any]:

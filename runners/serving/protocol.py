@@ -1,16 +1,19 @@
 """TF Serving's predict protocol: request bodies in, reply bodies out."""
 
 import base64
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
 import orjson
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
+from components.prediction.backlog import Observer
 from components.prediction.instances import answer_instances, as_json, columns_of, objects_of
-from components.prediction.model import Model
 from components.prediction.parsing import parse_json
+from components.prediction.version import ModelVersion
 from modules.errors import InputError
 from modules.model.card import DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE
 
@@ -37,7 +40,9 @@ def error_reply(status: int, message: str) -> Reply:
     return Reply(status, orjson.dumps({"error": text}))
 
 
-def answer_requests(model: Model, bodies: Sequence[bytes]) -> list[Reply]:
+def answer_requests(
+    model: ModelVersion, bodies: Sequence[bytes], observers: Sequence[Observer] = ()
+) -> list[Reply]:
     """One call of the model for all the requests; each succeeds or fails alone."""
     replies: dict[int, Reply] = {}
     requests: dict[int, _Request] = {}
@@ -47,16 +52,19 @@ def answer_requests(model: Model, bodies: Sequence[bytes]) -> list[Reply]:
         except InputError as error:
             replies[index] = error_reply(400, str(error))
     if requests:
-        replies.update(zip(requests, _answer(model, list(requests.values())), strict=True))
+        answers = _answer(model, list(requests.values()), observers)
+        replies.update(zip(requests, answers, strict=True))
     return [replies[index] for index in range(len(bodies))]
 
 
-def _answer(model: Model, requests: Sequence[_Request]) -> list[Reply]:
+def _answer(
+    model: ModelVersion, requests: Sequence[_Request], observers: Sequence[Observer]
+) -> list[Reply]:
     instances = [instance for request in requests for instance in request.instances]
     numbers = [str(row + 1) for request in requests for row in range(len(request.instances))]
-    results, failures = answer_instances(model, instances, numbers)
+    results, failures, rows = answer_instances(model, instances, numbers)
     columns = columns_of(results)
-    replies = []
+    replies, sent = [], np.ones(len(results), bool)
     start = answered = 0
     for request in requests:
         count = len(request.instances)
@@ -65,16 +73,21 @@ def _answer(model: Model, requests: Sequence[_Request]) -> list[Reply]:
             others = f" {len(failed) - 1:,} more failed." if failed[1:] else ""
             message = f"instance {failed[0]}: {failures[start + failed[0]].rstrip('.')}.{others}"
             replies.append(error_reply(400, message))
+            sent[answered : answered + count - len(failed)] = False
         else:
             own = {name: values[answered : answered + count] for name, values in columns.items()}
             body = {"outputs": own} if request.by_column else {"predictions": objects_of(own)}
             replies.append(Reply(200, as_json(body), count))
         start += count
         answered += count - len(failed)
+    if failures:
+        rows, results = rows.filter(sent), results.filter(sent)
+    for observe in observers:
+        observe(model, rows, results)
     return replies
 
 
-def _parse(body: bytes, model: Model) -> _Request:
+def _parse(body: bytes, model: ModelVersion) -> _Request:
     request = parse_json(body)
     if not isinstance(request, dict) or ("instances" in request) == ("inputs" in request):
         raise InputError(f"the body needs one of 'instances' and 'inputs'. {_SHAPE}")
@@ -119,13 +132,18 @@ def _rows_of(columns: dict[str, Any], limit: int) -> list[dict[str, Any]]:
 def _from_example(row: int, instance: Any) -> dict[str, Any]:
     try:
         encoded = instance.get("examples", instance)["b64"]
-        features = tf.train.Example.FromString(base64.b64decode(encoded)).features.feature
+        # TF Serving takes either alphabet.
+        data = base64.b64decode(encoded, altchars=b"-_", validate=True)
+        features = tf.train.Example.FromString(data).features.feature
     except (AttributeError, KeyError, TypeError, ValueError, DecodeError):
         raise InputError(
-            f'instance {row}: {EXAMPLES_SIGNATURE} takes a tf.train.Example, as {{"b64": "..."}}.'
+            f"instance {row}: field 'examples' is not the base64 of a tf.train.Example."
+            ' Send {"b64": "..."}.'
         ) from None
-    kinds = {name: feature.WhichOneof("kind") for name, feature in features.items()}
-    return {
-        name: list(getattr(features[name], kind).value) or None if kind else None
-        for name, kind in kinds.items()
-    }
+    return {name: _values(feature) or None for name, feature in features.items()}
+
+
+def _values(feature: tf.train.Feature) -> list[Any]:
+    """A float that is not finite is missing, as it is to the signature."""
+    floats = [value if math.isfinite(value) else None for value in feature.float_list.value]
+    return [*floats, *feature.int64_list.value, *feature.bytes_list.value]

@@ -8,12 +8,17 @@ from modules.errors import InputError
 
 _TF_SERVING_PORT = 8501
 _VERTEX_PORT = 8080
+# Google's load balancers keep a connection for ten minutes.
+VERTEX_IDLE_SECONDS = 620
 
 
 class Limits(NamedTuple):
     body_bytes: int = 10 * 2**20
     pending_requests: int = 1024
+    header_seconds: float = 10
     body_seconds: float = 30
+    # Longer than a proxy's, which would otherwise reuse a connection as it closes.
+    idle_seconds: int = 65
     drain_seconds: int = 25
 
     @property
@@ -35,9 +40,13 @@ def vertex_routes(environment: Mapping[str, str]) -> VertexRoutes:
     )
 
 
+def is_on_vertex(environment: Mapping[str, str]) -> bool:
+    return any(environment.get(name) for name in ("AIP_HTTP_PORT", "AIP_PREDICT_ROUTE"))
+
+
 def address(host: str | None, port: int | None, environment: Mapping[str, str]) -> tuple[str, int]:
     """Loopback, unless told otherwise or run as a Vertex container."""
-    on_vertex = any(environment.get(name) for name in ("AIP_HTTP_PORT", "AIP_PREDICT_ROUTE"))
+    on_vertex = is_on_vertex(environment)
     default = environment.get("AIP_HTTP_PORT") or (_VERTEX_PORT if on_vertex else _TF_SERVING_PORT)
     chosen = str(default if port is None else port)
     if not chosen.isdecimal() or int(chosen) > 65535:

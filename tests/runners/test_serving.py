@@ -1,5 +1,6 @@
 """`tfxpress serve`, over real sockets."""
 
+import contextlib
 import json
 import os
 import re
@@ -14,11 +15,13 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
-from components.artifacts.versions import publish
+from components.artifacts.publishing import publish
 from components.prediction import served as served_module
+from modules.errors import InputError
+from runners.serving import connections
 from runners.serving.settings import address, vertex_routes
 from tests.fakes import storage
-from tests.support.prediction import BIRTH, command, http_server, served, upload
+from tests.support.prediction import BIRTH, command, http_server, metric, served, upload
 from tests.support.runs import TFXPRESS
 
 MODEL = "/v1/models/natality"
@@ -42,11 +45,6 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < give_up
         time.sleep(0.02)
-
-
-def metric(client, name):
-    found = re.search(rf"^tfxpress_{re.escape(name)} (\S+)", client.get("/metrics").text, re.M)
-    return float(found[1]) if found else 0
 
 
 def begin_request(url, length, path=PREDICT):
@@ -98,12 +96,13 @@ def test_a_large_body_is_refused_before_it_is_sent(client):
     )
 
 
-def test_the_openapi_page_needs_no_other_host(client):
-    page = client.get("/docs").text
-    addresses = re.findall(r"https?://[^\"']+", page)
-    assert len(addresses) >= 2
+def test_the_openapi_page_works_behind_any_proxy(client):
+    page = client.get("/", follow_redirects=True).text
+    addresses = re.findall(r"""(?:href=|src=|url: )["']([^"']+)""", page)
+    assert len(addresses) == 4 and client.get("/").headers["location"] == "docs"
     for url in addresses:
-        assert url.startswith(str(client.base_url)) and client.get(url).status_code == 200
+        assert not re.match(r"/|\w+:", url) and client.get(url).status_code == 200
+    assert client.get("/openapi.json").json()["servers"] == [{"url": "."}]
 
 
 def test_waiting_requests_are_batched_and_overload_is_shed(models, monkeypatch):
@@ -146,6 +145,61 @@ def test_a_stalled_client_and_a_failing_model_free_their_places(models, monkeypa
         assert client.post(PREDICT, json=BODY).status_code == 200
 
 
+def test_slow_clients_hold_up_no_one(models):
+    with (
+        http_server(models, pending_requests=2, body_bytes=1000) as client,
+        contextlib.ExitStack() as stack,
+    ):
+        stalled = [stack.enter_context(begin_request(client.base_url, 1000)) for _ in range(40)]
+        wait_until(lambda: metric(client, "pending_requests") == 40)
+        for connection in stalled:
+            connection.sendall(b" " * 999)
+        wait_until(lambda: metric(client, "pending_requests") == 16)  # All that the budget holds.
+        assert client.post(PREDICT, json=BODY).status_code == 200
+
+
+@pytest.mark.parametrize(
+    "sent",
+    [
+        b"",
+        b"POST /v1/mod",
+        b"GET /health HTTP/1.1\r\n\r\n",
+        b"GET /health HTTP/1.1\r\n\r\nGET /hea",
+        b"POST /nothing HTTP/1.1\r\nContent-Length: 9\r\n\r\n{",
+    ],
+)
+def test_an_idle_connection_is_closed(models, sent):
+    with http_server(models, header_seconds=0.2, body_seconds=0.2, idle_seconds=1) as client:
+        url = client.base_url
+        with socket.create_connection((url.host, url.port), timeout=20) as connection:
+            connection.sendall(sent)
+            answer = connection.makefile("rb").read()
+    assert answer.startswith(b"HTTP/1.1") == (b"\r\n\r\n" in sent)
+
+
+def test_a_full_server_closes_its_longest_idle_connection(models, monkeypatch):
+    monkeypatch.setattr(connections, "_room_for_connections", lambda: 3)
+    with http_server(models, header_seconds=600) as client, contextlib.ExitStack() as stack:
+        place = (client.base_url.host, client.base_url.port)
+        idle = [stack.enter_context(socket.create_connection(place, 20)) for _ in range(3)]
+        assert client.post(PREDICT, json=BODY).status_code == 200
+        assert idle[0].recv(1) == b""
+
+
+def test_a_refilled_folder_is_served_anew(trained, tmp_path):
+    folder = shutil.copytree(trained("natality").model_dir, tmp_path / "1")
+    models = served(tmp_path)
+    first = models.current
+    models.refresh()
+    shutil.rmtree(folder)
+    folder.mkdir()
+    models.refresh()
+    assert models.current is first
+    shutil.copytree(trained("inspections").model_dir, folder, dirs_exist_ok=True)
+    models.refresh()
+    assert (models.current.version, models.current.task.name) == (1, "inspections")
+
+
 def test_pushes_are_picked_up_and_a_broken_one_is_not(trained, tmp_path, monkeypatch):
     monkeypatch.setattr(served_module, "POLL_SECONDS", 0.05)
     good, serving = str(trained("natality").model_dir), str(tmp_path / "serving")
@@ -167,7 +221,8 @@ def test_pushes_are_picked_up_and_a_broken_one_is_not(trained, tmp_path, monkeyp
                 ("1", "AVAILABLE"),
                 ("2", "END"),
             ]
-            assert served(serving).current.version == 1  # A restart falls back too.
+            with pytest.raises(InputError, match="damaged"):
+                served(serving)
             publish(good, serving, {})
             wait_until(lambda: 3 in seen)
             pinned = client.post(f"{MODEL}/versions/1:predict", json=BODY).json()
@@ -193,6 +248,8 @@ def test_it_listens_on_loopback_unless_it_is_a_vertex_container():
 def test_mistakes_at_the_start_are_explained(client, capfd):
     assert command("serve", "natality", "--port", client.base_url.port) == 2
     assert "Choose another --port" in capfd.readouterr().err
+    assert command("serve", "--model-dir", "m", "--set", "key.carry=['a']") == 2
+    assert "needs a task" in capfd.readouterr().err
     assert command("serve") == 2
     assert "name the TASK" in capfd.readouterr().err
 

@@ -12,14 +12,13 @@ import pytest
 from apache_beam.options.pipeline_options import PipelineOptions
 
 from components.prediction.message import MAX_MESSAGE_BYTES, Message
-from components.prediction.model import Location
-from components.prediction.transforms import PredictMessages, add_stream
+from components.prediction.transforms import add_stream
 from components.sources.sdf.files import record_texts
 from modules.task.loading import load_task
 from runners.streaming.lines import read_messages
 from runners.streaming.pubsub import PubSub
 from tests.fakes import pubsub
-from tests.support.prediction import BIRTH, command, give_input, json_lines
+from tests.support.prediction import BIRTH, command, give_input, json_lines, loaded
 from tests.support.runs import TFXPRESS
 
 
@@ -168,8 +167,8 @@ def test_dataflows_graph_answers_on_beams_local_runner(stream, trained):
     stream.fake.put(stream.rows, [birth("a"), b"oops", birth("b")])
     options = PipelineOptions(["--runner=BundleBasedDirectRunner", "--streaming"])
     pipeline = beam.Pipeline(options=options)
-    predict = PredictMessages(Location.of_folder(str(trained("natality").model_dir)))
-    add_stream(pipeline, predict, stream.source, stream.answers, stream.dead)
+    model = loaded(trained("natality").model_dir)
+    add_stream(pipeline, model, stream.source, stream.answers, stream.dead)
     job = pipeline.run()
     try:
         stream.fake.wait_for(

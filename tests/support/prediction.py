@@ -4,18 +4,19 @@ import contextlib
 import functools
 import io
 import json
+import re
 import sys
 import threading
 from pathlib import Path
 
 import httpx
 import pytest
-import uvicorn
 
-from components.prediction.model import Location, Model
 from components.prediction.served import ServedModels
+from components.prediction.version import ModelFolder, ModelVersion
 from runners.cli import run_command
 from runners.serving.app import create_app
+from runners.serving.connections import create_server
 from runners.serving.settings import Limits, VertexRoutes, listen
 from tests.fakes.storage import BUCKET
 
@@ -30,7 +31,7 @@ BIRTH = {
 
 @functools.cache
 def loaded(model_dir):
-    return Model(Location.of_folder(str(model_dir)))
+    return ModelVersion(ModelFolder.of_folder(str(model_dir)))
 
 
 def command(*words):
@@ -44,9 +45,14 @@ def json_lines(text):
 def roughly(prediction):
     """A batch's size changes the order of additions, and so the last digits."""
     return {
-        name: pytest.approx(value, rel=1e-5, abs=1e-6) if isinstance(value, float) else value
+        name: pytest.approx(value, rel=1e-5, abs=1e-6) if isinstance(value, float | dict) else value
         for name, value in prediction.items()
     }
+
+
+def metric(client, name):
+    found = re.search(rf"^tfxpress_{re.escape(name)} (\S+)", client.get("/metrics").text, re.M)
+    return float(found[1]) if found else 0
 
 
 def give_input(monkeypatch, data):
@@ -61,14 +67,14 @@ def upload(bucket, model_dir, prefix):
 
 
 def served(serving_dir, note=print):
-    return ServedModels(Location.in_serving_dir(str(serving_dir)), str(serving_dir), None, note)
+    return ServedModels(ModelFolder.in_serving_dir(str(serving_dir)), str(serving_dir), None, note)
 
 
 @contextlib.contextmanager
-def http_server(models, **limits):
+def http_server(models, log=None, **limits):
     """The real server on a thread. Yields a client for it."""
-    app = create_app(models.current.task.name, models, Limits(**limits), VertexRoutes())
-    server = uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none"))
+    app = create_app(models.current.task.name, models, Limits(**limits), VertexRoutes(), log)
+    server = create_server(app, Limits(**limits))
     with listen("127.0.0.1", 0) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         thread = threading.Thread(target=server.run, args=[[listener]])

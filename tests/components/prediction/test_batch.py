@@ -5,7 +5,9 @@ import io
 import json
 import os
 import shutil
+from pathlib import Path
 
+import pandas
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -79,9 +81,12 @@ def test_keyless_rows_of_a_folder_name_their_file(predict, tmp_path):
         ("in.csv --output out.xlsx", ".jsonl, .csv, .parquet"),
         ("in.csv --output in.csv/out.csv", "part of the input"),
         ("absent.csv --output out.csv", "no such file"),
-        ("in.csv --output out.csv --version 9", "has no version 9"),
+        ("in.csv --output out.csv --version 9", "no version 9"),
         ("in.csv --output out.csv --work-dir empty", "tfxpress run"),
         ("in.csv --output out.csv --model-dir .", "not a tfxpress model"),
+        ("in.csv --output out.csv --set train.max_steps=5", "train.max_steps would have no"),
+        ("in.csv --output out.csv --set source.limit=1", "source.limit would have no"),
+        ("in.csv --output out.csv --set features.columns.x=number", "would have no effect"),
         ("in.csv --output out.csv --verison 1", "Did you mean '--version'"),
         ("in.csv --output out.csv --runner DataflowRunner", "cannot reach"),
     ],
@@ -110,13 +115,44 @@ def test_a_failure_leaves_the_earlier_output(predict, tmp_path, monkeypatch):
     assert sorted(os.listdir()) == ["bad.csv", "in.csv", "out.jsonl"]
 
 
-def test_the_model_is_chosen_and_its_own_columns_are_read(predict, trained, tmp_path):
+def test_the_model_is_chosen_and_a_damaged_one_is_an_error(predict, trained, tmp_path):
     for version in (3, 10):
         shutil.copytree(trained("natality").model_dir, tmp_path / f"w/natality/serving/{version}")
     for words, version in (("--work-dir w", 10), ("--work-dir w --version 3", 3)):
-        edited = "--set features.columns.added_since=number"
-        assert predict(*f"in.csv --output out.jsonl {words} {edited}".split())[0] == 0
+        assert predict(*f"in.csv --output out.jsonl {words}".split())[0] == 0
         assert json_lines((tmp_path / "out.jsonl").read_text())[0]["model_version"] == version
+    (tmp_path / "w/natality/serving/10/saved_model.pb").unlink()
+    status, _, err = predict("in.csv", "--output", "out.jsonl", "--work-dir", "w")
+    assert status == 2 and "serving/10" in err and "damaged" in err
+
+
+def test_given_settings_are_honoured(predict, tmp_path):
+    (tmp_path / "in.csv").write_text(f"town,{HEADER}Paris,a,{ROW}")
+    settings = ['key.carry=["uid", "mother_age"]', "key.column=town", "label.output=weight"]
+    assert predict("in.csv", "--output", "out.jsonl", *(f"--set={s}" for s in settings))[0] == 0
+    (row,) = json_lines((tmp_path / "out.jsonl").read_text())
+    assert list(row.items())[:3] == [("town", "Paris"), ("uid", "a"), ("mother_age", 30)]
+
+
+@pytest.mark.parametrize(
+    ("fault", "status", "message", "lift"),
+    [
+        ({"z": "oops"}, 2, "100 of 200 rows were rejected", "source.max_rejected_share=1"),
+        ({"région": "Elsewhere"}, 3, "région", 'drift.ignore=["région"]'),
+        ({"price / unit": "4500"}, 3, "price / unit", "drift.threshold=1"),
+    ],
+)
+def test_what_would_stop_training_stops_a_batch(
+    trained, tmp_path, capfd, fault, status, message, lift
+):
+    run, data, output = trained("own"), tmp_path / "in.csv", tmp_path / "out.jsonl"
+    rows = pandas.read_csv(Path(run.task).with_suffix(".csv"), dtype=str, na_filter=False)
+    pandas.concat([rows[:100], rows[100:200].assign(**fault)]).to_csv(data, index=False)
+    output.write_text("earlier")
+    words = ["predict", run.task, data, "--output", output, "--work-dir", run.work_dir]
+    assert command(*words) == status and message in capfd.readouterr().err
+    assert output.read_text() == "earlier" and len(list(tmp_path.iterdir())) == 2
+    assert command(*words, "--set", lift) == 0 and json_lines(output.read_text())
 
 
 def test_from_one_bigquery_table_to_another(predict, monkeypatch):

@@ -1,7 +1,6 @@
 """What a predict request may hold, its limits, and a seeded fuzz of its parsing."""
 
 import base64
-import copy
 import json
 import random
 
@@ -11,11 +10,14 @@ import tensorflow as tf
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from components.prediction.fields import Fields
 from components.prediction.message import Message
 from components.prediction.parsing import MAX_NESTING, parse_json
 from components.prediction.streams import answer_messages
+from components.prediction.version import ModelFolder, ModelVersion
 from components.sources.sdf.files import record_texts
 from modules.errors import InputError
+from modules.task import Task
 from modules.task.loading import load_task
 from runners.serving.protocol import MAX_INSTANCES, answer_requests
 from tests.support.prediction import BIRTH, loaded, roughly
@@ -65,7 +67,7 @@ def test_spellings_of_missing_predict_the_same_and_zero_is_a_value(trained):
 
 def test_keys_come_back_as_typed(model):
     keys = ["02134", 2**53 + 1, 10**30, "NA", "e\u0301", None]
-    found = predictions(model, *({"uid": key} for key in keys))
+    found = predictions(model, *(BIRTH | {"uid": key} for key in keys))
     assert [row["uid"] for row in found] == [*map(str, keys[:-1]), "6"]
 
 
@@ -103,10 +105,20 @@ def test_a_molecule_may_be_a_record_or_its_counts(trained):
         ({"inputs": {"is_male": [True, "maybe"]}}, "instance 1: field is_male = 'maybe'"),
         ({"instances": [{"mother_age": 1e39}]}, "too large"),
         ({"instances": [{"mother_age": [1, 2]}]}, "instance 0: field 'mother_age' holds a list"),
-        ({"instances": [{"uid": "\ud800"}]}, "field 'uid' is not valid UTF-8"),
-        ({"instances": [{"uid": {"b64": "?"}}]}, "field 'uid' is not valid base64"),
-        ({"instances": [{"uid": "x" * (2**20 + 1)}]}, "bytes for a field"),
-        ({"instances": [{"mothers_agee": 30}]}, "Did you mean 'mother_age'?"),
+        ({"instances": [BIRTH | {"uid": "\ud800"}]}, "field 'uid' is not valid UTF-8"),
+        ({"instances": [BIRTH | {"uid": {"b64": "?"}}]}, "field 'uid' is not valid base64"),
+        ({"instances": [BIRTH | {"uid": "x" * (2**20 + 1)}]}, "bytes for a field"),
+        ({"instances": [{"years": 30}]}, "field 'years' is unknown, and no feature is given"),
+        ({"instances": [{}]}, "no feature is given, not even as null. Send is_male"),
+        ({"instances": [{"uid": "a"}]}, "no feature is given"),
+        ({"instances": [{"plurality": 1, "moter_age": 30}]}, "Did you mean 'mother_age'?"),
+        ({"inputs": {"plurality": [1], "is_mael": [True]}}, "field 'is_mael' is unknown"),
+        (b'{"instances": [{"mother_age": 1e400}]}', "mother_age"),
+        (b'{"instances": [{"mother_race": -1e400}]}', "mother_race"),
+        ({"instances": [{"mother_age": "1e400"}]}, "mother_age"),
+        ({"instances": [{"mother_age": 10**400}]}, "mother_age"),
+        ({"instances": [{"b64": "!!!"}], "signature_name": "serving_examples"}, "'examples'"),
+        ({"instances": [{"b64": ""}], "signature_name": "serving_examples"}, "no feature"),
         ({"instances": [[True, 1, 30, 1, 40]]}, "instance 0: it is not an object"),
         ({"instances": []}, "no list of instances"),
         ({"instances": [BIRTH], "inputs": {}}, "one of 'instances' and 'inputs'"),
@@ -133,6 +145,55 @@ def test_a_bad_request_is_explained_and_fails_no_other(model, body, message):
     assert after[1]["outputs"]["uid"] == ["1", "2"]
 
 
+@pytest.mark.parametrize(
+    ("feature", "slips", "others"),
+    [
+        ("amount", "amout ammount amuont Amoutn smount amounts", "account mount_point y"),
+        ("city", "cty citty ctiy citi icty", "pity id country"),
+        ("temperature_max", "temprature_max tempratur_max", "temperature_min temperature"),
+        ("mother_age", "mothers_age motherAeg", "father_age"),
+        ("line1", "lnie1", "line2 line12 line"),
+        ("x", "", "z xx x1"),
+        ("grade", "grad", "trade"),  # The label is no misspelling.
+    ],
+)
+def test_a_misspelt_feature_is_refused_and_other_fields_are_not(feature, slips, others):
+    columns = {feature: "number", "given": "number"}
+    task = Task(
+        name="t", label={"column": "trade", "type": "number"}, features={"columns": columns}
+    )
+    fields = Fields(task, list(columns), {})
+    for field in slips.split():
+        with pytest.raises(InputError, match=f"'{field}' is unknown.*Did you mean '{feature}'"):
+            fields.by_column({"given": 1, field: 2})
+        assert fields.by_column({field: 2, feature: None})[feature] is None
+    for field in others.split():
+        assert feature not in fields.by_column({"given": 1, field: 2})
+
+
+def test_a_nested_object_gives_a_structs_columns():
+    columns = {"home.city": "category", "home.place.height": "number", "x": "number"}
+    task = Task(name="t", label={"column": "y", "type": "number"}, features={"columns": columns})
+    by_column = Fields(task, list(columns), {}).by_column
+    found = by_column({"Home": {"City": "Paris", "place": {"height": 3}}, "more": {"x": 1}})
+    assert [found.get(name) for name in columns] == ["Paris", 3, None]
+    assert by_column({"home": None}) == {"home.city": None, "home.place.height": None}
+    for instance, message in (
+        ({"x": 1, "home": {"cty": "Paris"}}, "Did you mean 'home.city'"),
+        ({"x": 1, "home": "Paris"}, "'home' is not an object"),
+        ({"home.city": "Rome", "home": {"city": "Paris"}}, "given twice"),
+    ):
+        with pytest.raises(InputError, match=message):
+            by_column(instance)
+
+
+def test_a_misspelt_or_empty_message_is_a_dead_letter(model):
+    sent = [b"{}", b'{"plurality": 1, "mother_aeg": 30}', b'{"plurality": 1, "note": 30}']
+    good, dead = answer_messages(model, [Message(data, "1") for data in sent])
+    assert len(good) == 1 and [letter.data for letter in dead] == sent[:2]
+    assert "mother_aeg" in dead[1].error
+
+
 def test_rows_that_the_model_raises_on_or_overflows_on_fail_alone(model):
     @tf.function
     def fussy(ages):
@@ -143,10 +204,10 @@ def test_rows_that_the_model_raises_on_or_overflows_on_fail_alone(model):
         card = model.predictor.card
 
         def predict(self, rows):
-            ages = tf.constant(rows.column("mother_age").to_numpy())
+            ages = tf.constant(rows.column("mother_age").to_numpy(), tf.float32)
             return pa.RecordBatch.from_pydict({"weight": fussy(ages).numpy()})
 
-    changed = copy.copy(model)
+    changed = ModelVersion(ModelFolder(model.folder, 1))
     changed.predictor = Fussy()
     replies = ask(changed, *({"instances": [{"mother_age": age}]} for age in (0, -1, 0, 1000, 0)))
     assert [status for status, _ in replies] == [200, 400, 200, 400, 200]

@@ -2,36 +2,45 @@
 
 import os
 import posixpath
-from typing import NamedTuple
+import threading
+import uuid
+import weakref
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 
-from components.artifacts.versions import list_versions, version_dir
+from components.artifacts.input_check import InputCheck
+from components.artifacts.versions import list_versions, read_card, require_listed, version_dir
 from components.base import storage
+from components.prediction.fields import Fields
 from components.prediction.predictor import Predictor
+from components.prediction.settings import Today
 from components.sources.base import arrow_type
 from modules.errors import InputError
-from modules.task import MODEL_VERSION, PROBABILITY, Task
+from modules.task import MODEL_VERSION, PROBABILITY
 
+SDF_FIELD = "sdf"
 # Finding the rows that a model raises on costs calls of their own.
 _MAX_RAISING_ROWS = 1000
 _NOT_FINITE = "the model gives no finite prediction; look for a value far out of range"
 
 
-class Location(NamedTuple):
-    folder: str
+class ModelFolder(NamedTuple):
+    path: str
     version: int
 
     @classmethod
-    def of_folder(cls, folder: str) -> "Location":
+    def of_folder(cls, folder: str) -> "ModelFolder":
         """Vertex's copy of a folder loses its number, so the registry sets a variable."""
+        read_card(folder)  # A wrong folder is not a damaged model.
         name = os.environ.get("TFXPRESS_MODEL_VERSION") or posixpath.basename(folder.rstrip("/"))
         return cls(folder, int(name) if name.isdecimal() else 0)
 
     @classmethod
-    def in_serving_dir(cls, serving_dir: str, version: int | None = None) -> "Location":
+    def in_serving_dir(cls, serving_dir: str, version: int | None = None) -> "ModelFolder":
         """The given version, or the served one."""
         versions = list_versions(serving_dir)
         shown = storage.shown(serving_dir)
@@ -39,12 +48,7 @@ class Location(NamedTuple):
             raise InputError(
                 f"{shown} holds no model. Train one with `tfxpress run`, or correct --work-dir."
             )
-        if version is not None and version not in versions:
-            raise InputError(
-                f"{shown} has no version {version}. The latest are "
-                f"{', '.join(map(str, versions[-10:]))}."
-            )
-        version = versions[-1] if version is None else version
+        version = versions[-1] if version is None else require_listed(version, versions, shown)
         return cls(version_dir(serving_dir, version), version)
 
 
@@ -53,30 +57,50 @@ class Answers(NamedTuple):
     results: pa.RecordBatch
     # Reasons, by the index of the row.
     failures: dict[int, str]
+    # The canonical rows behind the results.
+    rows: pa.RecordBatch
 
 
-def result_schema(task: Task) -> pa.Schema:
-    kinds = task.prediction_columns
-    types = {name: arrow_type(kinds[name]) for name in (task.key.column, *task.key.carry)}
-    types[task.label.output] = arrow_type(task.label.kind)
-    if task.label.type == "class":
-        types[PROBABILITY] = pa.float32()
-    return pa.schema({**types, MODEL_VERSION: pa.int64()})
+class ModelVersion:
+    """Thread-safe. Pickled, it is only a recipe, from which each process loads the model once."""
 
+    def __init__(
+        self,
+        folder: ModelFolder,
+        today: Today | None = None,
+        note: Callable[[str], None] = lambda text: None,
+    ) -> None:
+        self._recipe = (uuid.uuid4().hex, folder, today)
+        self.folder, self.version = folder
+        self.predictor = Predictor(self.folder)
+        trained = self.predictor.task
+        self.task = (today or Today.as_trained(trained)).task_for(trained, note)
+        self.schema = self._result_schema()
+        self.output_names = self.schema.names[1 + len(self.task.key.carry) :]
+        self.input_check = InputCheck(self.folder, self.task)
+        inputs = [SDF_FIELD] * (self.task.source.format == "sdf") + list(self.task.features.kinds)
+        self.fields = Fields(self.task, inputs, self.predictor.card.tensor_names)
 
-def as_trained(today: Task, trained: Task) -> Task:
-    """The columns are the model's. How values are spelt, and the cloud settings, are today's."""
-    source = today.source.model_copy(update={"format": trained.source.format})
-    sections = {"key": trained.key, "label": trained.label, "features": trained.features}
-    return today.model_copy(update={"source": source, **sections})
+    def __reduce__(self) -> tuple[Any, ...]:
+        _IN_THIS_PROCESS[self._recipe[0]] = self
+        return _loaded_once, self._recipe
 
-
-class Model:
-    def __init__(self, location: Location, today: Task | None = None) -> None:
-        self.folder, self.version = location
-        self.predictor = Predictor(location.folder)
-        self.task = as_trained(today, self.predictor.task) if today else self.predictor.task
-        self.schema = result_schema(self.task)
+    def _result_schema(self) -> pa.Schema:
+        key, kinds = self.task.key, self.task.prediction_columns
+        if key.column in self.task.features.kinds:
+            raise InputError(f"'{key.column}' is a feature of the model. Set another key.column.")
+        fields = [
+            *(pa.field(name, arrow_type(kinds[name])) for name in (key.column, *key.carry)),
+            *self.predictor.predict(self.predictor.example_rows()).schema,
+            pa.field(MODEL_VERSION, pa.int64()),
+        ]
+        names = [field.name for field in fields]
+        if repeated := next((name for name in names if names.count(name) > 1), None):
+            raise InputError(
+                f"a prediction would have two fields named '{repeated}'. Change key.column or"
+                " key.carry."
+            )
+        return pa.schema(fields)
 
     def answer(self, rows: pa.RecordBatch, fallback_keys: pa.Array) -> Answers:
         """Canonical rows to results. A row without a key takes its fallback."""
@@ -85,11 +109,13 @@ class Model:
         if keys.null_count:
             keys = keys.fill_null(fallback_keys)
         pieces = self._answer_or_divide(rows, keys, 0, failures)
+        if failures:
+            rows = rows.take(np.delete(np.arange(len(rows)), list(failures)))
         if len(pieces) == 1:
-            return Answers(pieces[0], failures)
+            return Answers(pieces[0], failures, rows)
         table = pa.Table.from_batches(pieces, self.schema)
         columns = [column.combine_chunks() for column in table.columns]
-        return Answers(pa.RecordBatch.from_arrays(columns, schema=self.schema), failures)
+        return Answers(pa.RecordBatch.from_arrays(columns, schema=self.schema), failures, rows)
 
     def _answer_or_divide(
         self, rows: pa.RecordBatch, keys: pa.Array, start: int, failures: dict[int, str]
@@ -133,3 +159,14 @@ class Model:
             return results
         failures.update(dict.fromkeys((start + np.flatnonzero(~finite)).tolist(), _NOT_FINITE))
         return results.filter(pa.array(finite))
+
+
+_IN_THIS_PROCESS: "weakref.WeakValueDictionary[str, ModelVersion]" = weakref.WeakValueDictionary()
+_loading = threading.Lock()
+
+
+def _loaded_once(name: str, *recipe: Any) -> ModelVersion:
+    with _loading:
+        return _IN_THIS_PROCESS.get(name) or _IN_THIS_PROCESS.setdefault(
+            name, ModelVersion(*recipe)
+        )
