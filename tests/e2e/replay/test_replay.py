@@ -26,6 +26,19 @@ SETTINGS = [
     "--direct_running_mode=multi_processing",
     "--direct_num_workers=2",
 ]
+SCEPTIC = """
+from tfx.dsl.component.experimental.annotations import InputArtifact, OutputArtifact
+from tfx.dsl.component.experimental.decorators import component
+from tfx.types.standard_artifacts import Model, ModelBlessing
+
+@component
+def sceptic(model: InputArtifact[Model], blessing: OutputArtifact[ModelBlessing]):
+    blessing.set_string_custom_property("note", "costs $(5)")
+    blessing.set_int_custom_property("blessed", 0)
+
+def add_components(steps):
+    return [sceptic(model=steps["Trainer"].outputs["model"])]
+"""
 
 
 @pytest.fixture(scope="module")
@@ -60,7 +73,9 @@ def sample_in_cloud(cloud, name):
 @pytest.mark.parametrize(
     "name", [pytest.param("natality", marks=pytest.mark.end_to_end), "molecules", "inspections"]
 )
-def test_the_cloud_pushes_what_a_local_run_does_and_refuses_a_worse_model(cloud, trained, name):
+def test_the_cloud_pushes_what_a_local_run_does_and_refuses_a_worse_model(
+    cloud, trained, name, tmp_path
+):
     replay, data = Replay(cloud.python, cloud.storage), sample_in_cloud(cloud, name)
     serving = f"gs://{storage.BUCKET}/root/{name}/serving"
 
@@ -70,7 +85,12 @@ def test_the_cloud_pushes_what_a_local_run_does_and_refuses_a_worse_model(cloud,
     entry = f"projects/{vertex.PROJECT_NUMBER}/locations/us-central1/models/tfxpress-{name}"
     assert first["Pusher"]["pushed_model"]["metadata"]["registered_model"] == f"{entry}@1"
 
-    second = replay.run(submitted(cloud, name, *data, "--set=train.max_steps=1"))
+    (tmp_path / "mine.py").write_text(SCEPTIC)
+    added = [f"--set=module={tmp_path / 'mine.py'}"] if name == "inspections" else []
+    second = replay.run(submitted(cloud, name, *data, *added, "--set=train.max_steps=1"))
+    if added:
+        assert second["sceptic"]["blessing"]["metadata"]["note"] == "costs $(5)"
+        assert second["Pusher"]["pushed_model"]["metadata"]["held_back_by"] == '["sceptic"]'
     assert {"ExampleValidator", "DataGate", "Trainer", "Evaluator"} <= set(replay.executed)
     assert "Transform" not in replay.executed
     verdict = json.loads(

@@ -17,6 +17,7 @@ from runners.cli import run_command
 from tests.fakes import storage
 from tests.support.reports import command
 from tests.support.runs import tfxpress
+from tfxpress import keeping, running
 
 
 @pytest.fixture(scope="module")
@@ -291,3 +292,17 @@ def test_a_damaged_served_version_stops_a_run_that_is_all_cached(trained, run, t
     assert refused.status == 2 and "saved_model.pb is missing" in refused.messages
     replaced = run("natality", copy.work_dir, "--replace-served")
     assert replaced.result["version"] == 2 and "Trainer" not in replaced.executed
+
+
+def test_a_model_that_was_not_to_be_pushed_is_pushed_later_without_training(trained, run, tmp_path):
+    copy = trained("natality").copy(tmp_path)
+    shutil.rmtree(copy.root / "serving")
+    tried = running.run("natality", work_dir=copy.work_dir, push=False)
+    assert (tried.status, tried.pushed, tried.version) == ("accepted", False, None)
+    assert not (copy.root / "serving").exists()
+    assert run("natality", copy.work_dir, "--set", "train.max_steps=0").status == 3
+    assert keeping.clean("natality", work_dir=copy.work_dir)
+    later = run("natality", copy.work_dir)
+    assert (later.result["version"], later.executed) == (1, ["Pusher", "Report"])
+    listed = keeping.runs("natality", work_dir=copy.work_dir).runs
+    assert [record.status for record in listed[1:]] == ["accepted", "refused", "pushed"]
