@@ -16,6 +16,7 @@ from components.artifacts import drift, histograms, periods, sampling, schema, s
 from components.artifacts.data_check import DataCheck
 from components.artifacts.examples import SPLITS, RowCounts
 from components.artifacts.histograms import Histogram
+from components.artifacts.leaks import find_leaks
 from components.artifacts.split_record import SplitRecord
 from components.artifacts.statistics import StatisticsList
 from components.artifacts.training_record import EXTRA_FOLDER, TrainingRecord
@@ -59,7 +60,9 @@ class Executor(StepExecutor):
                     found.model_copy(update={"stops_run": found.stops_run and bool(found.period)})
                     for found in drifts
                 ]
-        check = DataCheck(anomalies=faults, drift=drifts)
+        check = DataCheck(
+            anomalies=faults, drift=drifts, leaks=[*map(str, find_leaks(task, samples["train"]))]
+        )
         check.write(call.outputs["anomalies"].uri)
 
         report_uri = call.outputs["data_report"].uri

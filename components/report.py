@@ -1,14 +1,18 @@
 """Report: the page of a run that reached the gate."""
 
+import json
+
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import standard_artifacts
 from tfx.types.experimental import simple_artifacts
 from tfx.utils import path_utils
 
+from components.artifacts import trials
 from components.base import storage
 from components.base.step import Call, Step, StepExecutor, step_spec
 from components.evaluation.verdict import Verdict
 from components.prediction.predictor import Predictor
+from components.pusher import HELD_BACK_BY
 from components.reporting import importance, page, plan
 from components.reporting.data_facts import DataFacts
 from components.reporting.model_facts import ModelFacts
@@ -27,6 +31,8 @@ class Executor(StepExecutor):
             history=storage.read_json(storage.join(uris["model_run"], HISTORY_FILE)),
             importance=importance.measure(predictor, uris["statistics"]),
             version=int(version) if version else None,
+            held_back_by=json.loads(pushed.get_string_custom_property(HELD_BACK_BY) or "[]"),
+            trials=trials.read(uris["tuner_results"]) if "tuner_results" in uris else [],
             registered_model=pushed.get_string_custom_property("registered_model"),
             min_slice_rows=call.task.gate.min_slice_rows,
             recipe=call.parameters["recipe"],
@@ -45,6 +51,7 @@ class Report(Step):
             "evaluation": standard_artifacts.ModelEvaluation,
             "pushed_model": standard_artifacts.PushedModel,
         },
+        optional_inputs={"tuner_results": standard_artifacts.TunerResults},
         outputs={"report": simple_artifacts.File},
         parameters=("plan", "recipe", "assets"),
     )

@@ -20,6 +20,8 @@ COMMANDS = {
     "run": "Train, check and push a model",
     "init": "Write a task file for your own table",
     "predict": "Predict for every row of a file or table",
+    "evaluate": "Score a version on labelled rows",
+    "monitor": "Check a prediction log or a table for drift and decay",
     "serve": "Answer predictions over HTTP",
     "stream": "Predict from one Pub/Sub topic to another",
     "publish": "Send records to a Pub/Sub topic",

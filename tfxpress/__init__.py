@@ -7,6 +7,33 @@ loaded by the first call that needs them.
 from tfxpress import shadowing as _shadowing  # noqa: F401  Checks before our packages are imported.
 
 # isort: split
-from modules.errors import InputError, TfxpressError
+from modules.errors import InputError, RefusalError, TfxpressError
+from tfxpress.authoring import fetch, init
+from tfxpress.evaluation import EvaluationResult, evaluate
+from tfxpress.keeping import clean, report, rollback, runs, schema, trace
+from tfxpress.monitoring import MonitorResult, monitor
+from tfxpress.running import RunResult, run
+from tfxpress.vertex import compile, deploy, submit
 
-__all__ = ["InputError", "TfxpressError"]
+__all__ = [
+    "EvaluationResult",
+    "InputError",
+    "MonitorResult",
+    "RefusalError",
+    "RunResult",
+    "TfxpressError",
+    "clean",
+    "compile",
+    "deploy",
+    "evaluate",
+    "fetch",
+    "init",
+    "monitor",
+    "report",
+    "rollback",
+    "run",
+    "runs",
+    "schema",
+    "submit",
+    "trace",
+]

@@ -39,12 +39,15 @@ def operation(log_path: Path | None = None, verbose: bool = False) -> Iterator[N
     Yields a function that tells the user of progress. Inside another operation, that one's
     output settings hold.
     """
+    from modules.task import code
+
     with _turn, contextlib.ExitStack() as stack:
         if not _notes:
             stack.enter_context(process.restored())
             screen = stack.enter_context(process.quiet(log_path, verbose))
-            _notes.append(lambda text: print(text, file=screen, flush=True))
+            _notes.append(lambda text: print(process.printable(text), file=screen, flush=True))
             stack.callback(_notes.clear)
+            stack.callback(code.unload)
         with explained(log_path):
             yield _notes[0]
 

@@ -6,6 +6,7 @@ import gc
 import logging
 import os
 import random
+import re
 import sys
 import warnings
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from typing import Any, TextIO
 
 # Imports make millions of objects that never die, and scanning them often costs seconds.
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 @contextlib.contextmanager
@@ -66,6 +68,11 @@ def quiet(log_path: Path | None, verbose: bool) -> Iterator[TextIO]:
         stack.enter_context(contextlib.redirect_stderr(_DESCRIPTOR_2))
         logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(name)s: %(message)s")
         yield notes
+
+
+def printable(text: str) -> str:
+    """Values from a file must not be able to steer the terminal."""
+    return _CONTROL_CHARACTERS.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def _text_stream(stack: contextlib.ExitStack, file: int | str | Path) -> TextIO:

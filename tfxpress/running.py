@@ -1,6 +1,5 @@
 """`run`: the whole DAG, on this machine."""
 
-import html
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from modules.errors import InputError
 from pipeline.local.progress import StepRun
 from pipeline.store.workdir import DEFAULT_WORK_DIR, new_run_id
+from tfxpress import notebook
 from tfxpress.calling import (
     PathLike,
     Settings,
@@ -23,8 +23,6 @@ from tfxpress.failures import explained
 
 if TYPE_CHECKING:
     from pipeline.local.outcome import Outcome
-
-_REPORT_STYLE = "width:100%;height:800px;border:0"
 
 
 @dataclass(frozen=True)
@@ -55,8 +53,7 @@ class RunResult:
         return {"run": self.run, **self.outcome.as_json()}
 
     def _repr_html_(self) -> str:
-        page = html.escape(Path(self.report).read_text(encoding="utf-8"))
-        return f'<iframe sandbox="allow-scripts" style="{_REPORT_STYLE}" srcdoc="{page}"></iframe>'
+        return notebook.framed(Path(self.report).read_text(encoding="utf-8"))
 
 
 def run(

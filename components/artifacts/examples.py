@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from components.base import storage
-from components.sources.base import Reject
+from components.sources.base import ROW_NUMBER, Chunk, Reject
 from modules.errors import InputError
 from modules.task import Task
 
@@ -56,6 +56,15 @@ class RowCounts(BaseModel, frozen=True):
         return cls(**sums, first_rejects=rejects[:_REJECTS_SHOWN])
 
     @classmethod
+    def of_dropped(cls, chunk: Chunk, labelled: pa.RecordBatch) -> "RowCounts":
+        return cls(
+            filtered_by_query=chunk.filtered,
+            unlabelled=chunk.rows.num_rows - labelled.num_rows,
+            rejected=len(chunk.rejects),
+            first_rejects=list(chunk.rejects[:10]),
+        )
+
+    @classmethod
     def of(cls, examples_uri: str) -> "RowCounts":
         return cls.model_validate_json(storage.read_bytes(storage.join(examples_uri, ROWS_FILE)))
 
@@ -84,17 +93,36 @@ class RowCounts(BaseModel, frozen=True):
         )
         return {name: getattr(self, name) for name in names}
 
+    def require_few_rejects(self, task: Task, folder: str = "") -> None:
+        """`folder` is where they are all listed."""
+        limit = task.source.max_rejected_share
+        if self.rejected > limit * self.read:
+            first = "".join(f"  {r.file}, {r.position}: {r.reason}\n" for r in self.first_rejects)
+            listed = f"All are listed in {storage.shown(folder)}. " if folder else ""
+            raise InputError(
+                f"{self.rejected:,} of {self.read:,} rows were rejected, over the limit of"
+                f" {limit * 100:g}%:\n{first}{listed}Correct them, or raise"
+                " source.max_rejected_share."
+            )
+
+
+def labelled(chunk: Chunk, task: Task) -> pa.RecordBatch:
+    """The rows that have a label. Each must then have its weight."""
+    label, column = chunk.rows.column(task.label.column), task.label.weight
+    rows = chunk.rows.filter(label.is_valid()) if label.null_count else chunk.rows
+    weights = rows.column(column).to_numpy(zero_copy_only=False) if column else np.zeros(0)
+    if len(bad := np.flatnonzero(~(weights >= 0))):
+        found = "is missing" if np.isnan(weights[bad[0]]) else f"= {weights[bad[0]]:g}"
+        raise InputError(
+            f"{chunk.file}, row {rows.column(ROW_NUMBER)[bad[0]]}: the weight {column} {found}."
+            " Give every labelled row a weight of 0 or more."
+        )
+    return rows
+
 
 def require_usable(examples_uri: str, task: Task) -> None:
-    rows, max_rejected_share = RowCounts.of(examples_uri), task.source.max_rejected_share
-    if rows.rejected > max_rejected_share * rows.read:
-        first = "".join(f"  {r.file}, {r.position}: {r.reason}\n" for r in rows.first_rejects)
-        raise InputError(
-            f"{rows.rejected:,} of {rows.read:,} rows were rejected, over the limit of"
-            f" {max_rejected_share * 100:g}%:\n{first}All are listed in"
-            f" {storage.shown(storage.join(examples_uri, REJECTS_FOLDER))}. Correct them, or raise"
-            " source.max_rejected_share."
-        )
+    rows = RowCounts.of(examples_uri)
+    rows.require_few_rejects(task, storage.join(examples_uri, REJECTS_FOLDER))
     if rows.copies > rows.train:
         raise InputError(
             f"{rows.copies:,} of {rows.copies + rows.train:,} training rows are also evaluation"

@@ -20,8 +20,7 @@ from components.artifacts.seen import RowSet
 from components.artifacts.split_record import SplitRecord, file_mark
 from components.base import storage
 from components.base.beam_setup import computed
-from components.sources.base import ROW_NUMBER, Chunk, Source, reject_lines
-from modules.errors import InputError
+from components.sources.base import Chunk, Source, reject_lines
 from modules.task import Task
 
 # For each input file, the name that its first shards share.
@@ -95,6 +94,7 @@ class Sharding:
             split=task.split,
             separate_eval_data=separate,
             cutoff=cutoffs.eval if np.isfinite(cutoffs.eval) else None,
+            eval_rows=written.counts.eval,
             files=sorted(map(file_mark, read.files)),
         ).write(self.uri)
 
@@ -107,24 +107,15 @@ class Sharding:
 
     def _write_chunk(self, chunk: Chunk, only: str | None) -> _Written:
         """File names follow from the chunk, so a retried bundle overwrites and never repeats."""
-        task, label = self.task, chunk.rows.column(self.task.label.column)
-        rows = chunk.rows.filter(label.is_valid()) if label.null_count else chunk.rows
-        if task.label.weight:
-            _require_weights(rows, task.label.weight, chunk.file)
+        task, rows = self.task, examples.labelled(chunk, self.task)
         if chunk.rejects:
             name = f"{only or 'data'}-{chunk.id}.jsonl"
             path = storage.join(self.uri, examples.REJECTS_FOLDER, name)
             storage.write_bytes(path, reject_lines(chunk.rejects))
         written = self._write_parts(rows, splitting.assign(task, rows, only), chunk.id)
-        dropped = RowCounts(
-            filtered_by_query=chunk.filtered,
-            unlabelled=chunk.rows.num_rows - rows.num_rows,
-            rejected=len(chunk.rejects),
-            first_rejects=list(chunk.rejects[:10]),
-        )
         trains = only != "eval" and rows.num_rows
         return _Written(
-            RowCounts.total([written.counts, dropped]),
+            RowCounts.total([written.counts, RowCounts.of_dropped(chunk, rows)]),
             written.rows,
             {chunk.file: chunk.id} if trains else {},
             [splitting.time_sample(task, rows)] if trains and task.split.method == "time" else (),
@@ -207,13 +198,3 @@ class Sharding:
             self.temp_dir,
         )
         return written
-
-
-def _require_weights(rows: pa.RecordBatch, column: str, file: str) -> None:
-    weights = rows.column(column).to_numpy(zero_copy_only=False)
-    if len(bad := np.flatnonzero(~(weights >= 0))):
-        found = "is missing" if np.isnan(weights[bad[0]]) else f"= {weights[bad[0]]:g}"
-        raise InputError(
-            f"{file}, row {rows.column(ROW_NUMBER)[bad[0]]}: the weight {column} {found}. Give"
-            " every labelled row a weight of 0 or more."
-        )

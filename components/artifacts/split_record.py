@@ -16,6 +16,7 @@ class SplitRecord(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     separate_eval_data: bool = False
     # For a time split, in seconds since 1970 or in the column's own numbers.
     cutoff: float | None = None
+    eval_rows: int = 0
     # The `file_mark` of each file that the data was read from.
     files: list[str] = []
 

@@ -70,16 +70,19 @@ def units(task: Task, rows: pa.RecordBatch, separate_eval_data: bool) -> np.ndar
 
 
 def row_hashes(task: Task, rows: pa.RecordBatch) -> np.ndarray:
-    split, key = task.split, rows.column(task.key.column)
+    """Of the split's columns or the key. A row that has neither is known by its values."""
+    split = task.split
     if split.method == "position":
         return fingerprint(rows, [ROW_NUMBER], split.seed)
-    if split.columns and split.method != "time":
-        return fingerprint(rows, split.columns, split.seed)
-    hashes = fingerprint(rows, [task.key.column], split.seed)
-    if key.null_count:
-        by_values = fingerprint(rows, [*task.features.columns, task.label.column], split.seed)
-        hashes = np.where(key.is_valid().to_numpy(zero_copy_only=False), hashes, by_values)
-    return hashes
+    names = (split.method != "time" and split.columns) or [task.key.column]
+    hashes = fingerprint(rows, names, split.seed)
+    if split.method == "hash" and split.columns:
+        return hashes
+    named = np.any([rows.column(n).is_valid().to_numpy(zero_copy_only=False) for n in names], 0)
+    if named.all():
+        return hashes
+    by_values = fingerprint(rows, [*task.features.columns, task.label.column], split.seed)
+    return np.where(named, hashes, by_values)
 
 
 def times(task: Task, rows: pa.RecordBatch) -> np.ndarray:

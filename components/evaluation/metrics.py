@@ -16,6 +16,13 @@ class Estimate(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     value: float | None
     standard_error: float | None = None
 
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Of 95% confidence."""
+        if self.value is None or self.standard_error is None:
+            return None
+        return self.value - 1.96 * self.standard_error, self.value + 1.96 * self.standard_error
+
 
 class SliceMetrics(BaseModel, frozen=True, ser_json_inf_nan="constants"):
     key: SliceKey

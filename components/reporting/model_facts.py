@@ -2,11 +2,13 @@
 
 import json
 import shlex
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from components.artifacts.trials import Trial
 from components.evaluation.metrics import SliceMetrics
 from components.evaluation.verdict import Verdict
 from components.prediction.predictor import Predictor
@@ -33,20 +35,33 @@ class Confusion(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ModelFacts:
+class ScoreFacts:
     predictor: Predictor
     verdict: Verdict
-    history: dict[str, Any]
-    importance: Importance
-    # The version that this model is served as, if it was accepted.
-    version: int | None
-    registered_model: str
     min_slice_rows: int
-    recipe: str
 
     @property
     def confusion(self) -> Confusion:
         return confusion_table(self.verdict)
+
+    @property
+    def slices(self) -> list[SliceMetrics]:
+        return ranked_slices(self.verdict, self.min_slice_rows)
+
+
+@dataclass(frozen=True)
+class ModelFacts(ScoreFacts):
+    """Of a run's model."""
+
+    history: dict[str, Any]
+    trials: Sequence[Trial]
+    importance: Importance
+    # The version that this model is served as, if it was pushed.
+    version: int | None
+    # The added steps that withheld their blessing.
+    held_back_by: list[str]
+    registered_model: str
+    recipe: str
 
     @property
     def signature(self) -> dict[str, list[Tensor]]:
@@ -68,10 +83,6 @@ class ModelFacts:
             ]
             for side, specs in sides.items()
         }
-
-    @property
-    def slices(self) -> list[SliceMetrics]:
-        return ranked_slices(self.verdict, self.min_slice_rows)
 
     @property
     def request(self) -> str:

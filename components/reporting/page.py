@@ -5,15 +5,18 @@ import functools
 import hashlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jinja2
 from markupsafe import Markup, escape
 
 from components.base import storage
-from components.base.step import fingerprint
 from components.reporting import wording
-from components.reporting.plan import PlannedStep
+
+if TYPE_CHECKING:  # They import TFX, which `evaluate` and `monitor` do without.
+    from components.reporting.data_facts import DataFacts
+    from components.reporting.model_facts import ModelFacts
+    from components.reporting.plan import PlannedStep
 
 PAGE_FILE = "report.html"
 _FOLDER = Path(__file__).parent
@@ -25,24 +28,33 @@ _STEPS_MARK = "<!--steps-->"
 _TASK_MARK = "<!--task-->"
 
 
-def write(uri: str, plan: Sequence[PlannedStep], data: object, model: object = None) -> None:
-    """`data` is a DataFacts. `model` is a ModelFacts, unless the data check stopped the run."""
+def render(template: str, task_name: str, **values: object) -> str:
+    """A whole page."""
     script = "\n".join((_FOLDER / name).read_text(encoding="utf-8") for name in _SCRIPTS)
-    page = _render(
+    script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
+    return _render(
+        template, task_name=task_name, script=Markup(script), script_hash=script_hash, **values
+    )
+
+
+def write(
+    uri: str, plan: Sequence["PlannedStep"], data: "DataFacts", model: "ModelFacts | None" = None
+) -> None:
+    """A run's page. It has no `model` if the data check stopped the run."""
+    page = render(
         "page.html",
+        data.task_name,
         data=data,
         model=model,
         plan=plan,
-        task=Markup(_TASK_MARK) + getattr(data, "task_name", "") + Markup(_TASK_MARK),
+        task=Markup(_TASK_MARK) + data.task_name + Markup(_TASK_MARK),
         steps=Markup(_STEPS_MARK + _render("steps.html", plan=plan, run_id=None) + _STEPS_MARK),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     storage.write_bytes(storage.join(uri, PAGE_FILE), page.encode())
 
 
 def for_run(
-    uri: str, plan: Sequence[PlannedStep], run_id: str, ran: Mapping[str, Any], task: str = ""
+    uri: str, plan: Sequence["PlannedStep"], run_id: str, ran: Mapping[str, Any], task: str = ""
 ) -> str:
     """The artifact's page, with the `seconds` and `cached` of each step that this run reached.
 
@@ -56,7 +68,7 @@ def for_run(
 def assets_fingerprint() -> str:
     """For the cache key, whose code fingerprint covers only Python."""
     files = sorted([*_FOLDER.glob("templates/*"), *_FOLDER.glob("vendor/*")])
-    return fingerprint([file.read_text(encoding="utf-8") for file in files])
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:16]
 
 
 def _render(template: str, **values: object) -> str:

@@ -17,6 +17,7 @@ from modules.task.label import LOWER, UPPER, Label
 from modules.task.learning import ModelSection, Train, TransformSection
 from modules.task.section import Kind, Section
 from modules.task.source import SourceSection
+from modules.task.tune import Tune
 
 PROBABILITY = "probability"
 PROBABILITIES = "probabilities"
@@ -38,6 +39,7 @@ class Task(Section):
     transform: TransformSection = Field(default_factory=TransformSection)
     model: ModelSection = Field(default_factory=ModelSection)
     train: Train = Field(default_factory=Train)
+    tune: Tune = Field(default_factory=Tune)
     evaluation: Evaluation = Field(default_factory=Evaluation)
     gate: Gate = Field(default_factory=Gate)
     drift: Drift = Field(default_factory=Drift)

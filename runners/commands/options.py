@@ -8,7 +8,7 @@ from typing import Any
 from modules.errors import InputError, suggestion
 from modules.task import Task
 from modules.task.loading import parse_settings
-from pipeline.store.workdir import DEFAULT_WORK_DIR, WorkDir
+from pipeline.store.workdir import DEFAULT_WORK_DIR, WorkDir, new_run_id
 from tfxpress.calling import task_of, work_dir_of
 
 
@@ -37,6 +37,21 @@ def add_work_dir(parser: argparse.ArgumentParser) -> None:
         default=DEFAULT_WORK_DIR,
         help="where runs and models are kept (default: ./tfxpress-work)",
     )
+
+
+def add_result_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+    parser.add_argument(
+        "--report", metavar="FILE.html", help="where the page goes (default: the work directory)"
+    )
+
+
+def report_path(arguments: argparse.Namespace, folder: str) -> str:
+    """`--report`, or a new name in this folder of the work directory."""
+    if arguments.report and not arguments.report.lower().endswith((".html", ".htm")):
+        raise InputError(f"--report {arguments.report}: end the name with .html.")
+    root = work_dir_from(arguments, task_from(arguments)).root
+    return arguments.report or str(root / folder / f"{new_run_id()}.html")
 
 
 def add_beam_flags(parser: argparse.ArgumentParser) -> None:

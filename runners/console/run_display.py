@@ -3,25 +3,16 @@
 import argparse
 import contextlib
 import shlex
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from components.reporting.wording import condition, number, shortened
 from pipeline.store.workdir import DEFAULT_WORK_DIR
+from runners.console.score_display import check_lines, drift_line, metric_lines, under
 from runners.console.terminal import Terminal
 
 if TYPE_CHECKING:
-    from components.evaluation.verdict import Verdict
     from pipeline.local.outcome import Outcome
     from pipeline.local.progress import StepRun
-
-_SHOWN_METRICS = (
-    *("rmse", "mae", "r2", "poisson_deviance", "quantile_loss", "coverage"),
-    *("accuracy", "auc", "pr_auc", "precision", "recall"),
-)
-_MAX_CONFUSION_CLASSES = 8
-_CLASS_LENGTH = 20
-_DRIFTS_SHOWN = 3
 
 
 class StepDisplay(contextlib.ExitStack):
@@ -47,8 +38,7 @@ class StepDisplay(contextlib.ExitStack):
     def show(self, step: "StepRun") -> None:
         self._spinner.update(text=step.name)
         if step.finished:
-            result = "cached" if step.cached else f"{step.seconds:.1f} s"
-            self._console.print(f"  {step.name:<20}{result:>8}")
+            self._console.print(step.line)
 
 
 def summarise(
@@ -67,41 +57,20 @@ def summarise(
         first = rows.first_rejects[0]
         say(f"Rejects  {first.file}, {first.position}: {first.reason}")
         say(f"         all are in {outcome.rejects_folder}")
-    if outcome.data_check.drift:
-        moved = [found for found in outcome.data_check.drift if found.drift >= 0.005]
-        largest = ", ".join(f"{found.column} {found.drift:.2f}" for found in moved[:_DRIFTS_SHOWN])
-        say(f"Drift    {largest or 'none beyond noise'}")
-    for index, leak in enumerate(outcome.data_check.leaks):
-        say(f"{'' if index else 'Leak?':<9}{leak}")
+    lines = [drift_line(outcome.data_check.drift)] if outcome.data_check.drift else []
+    lines += under("Leak?", outcome.data_check.leaks)
     if outcome.verdict:
-        for line in _verdict_lines(outcome.verdict):
-            say(line)
+        lines += [
+            *metric_lines(outcome.verdict),
+            *under("Gate", check_lines(outcome.verdict.checks)),
+        ]
+    for line in lines:
+        say(line)
     if outcome.schema_written:
         say(f"Schema   written for your review: {outcome.schema_written}")
     if outcome.report:
         say(f"Report   {outcome.report}")
     say(f"\n{_conclusion(outcome, arguments)}")
-
-
-def metric_lines(verdict: "Verdict") -> Iterator[str]:
-    metrics = verdict.metrics
-    shown = (f"{name} {number(metrics[name])}" for name in _SHOWN_METRICS if name in metrics)
-    yield f"Metrics  {', '.join(shown)}"
-    if 0 < len(verdict.classes) <= _MAX_CONFUSION_CLASSES:
-        classes = shortened(verdict.classes, _CLASS_LENGTH)
-        width = max(8, *map(len, classes)) + 2
-        yield f"         {'predicted:':<{width + 8}}" + "".join(f"{c:>{width}}" for c in classes)
-        for name, counts in zip(classes, verdict.charts["confusion"], strict=False):
-            yield f"         {'actual ' + name:<{width + 8}}" + "".join(
-                f"{n:>{width},}" for n in counts
-            )
-
-
-def _verdict_lines(verdict: "Verdict") -> Iterator[str]:
-    yield from metric_lines(verdict)
-    for index, check in enumerate(verdict.checks):
-        result = "pass" if check.passed else "FAIL"
-        yield f"{'' if index else 'Gate':<9}{result}  {check.name}: {condition(check)}"
 
 
 def _conclusion(outcome: "Outcome", arguments: argparse.Namespace) -> str:
@@ -114,6 +83,14 @@ def _conclusion(outcome: "Outcome", arguments: argparse.Namespace) -> str:
             f"Not pushed: version {version} does better on the same data, and is still served.\n"
             f"{outcome.verdict.advice}"
         )
+    still = f"Version {version} is still served." if version else "Nothing is served."
+    if outcome.accepted and outcome.not_to_push:
+        return (
+            f"Accepted, and not pushed. {still}\nTo push it without training again, run the same"
+            " command without --no-push."
+        )
+    if outcome.held_back_by and outcome.verdict and outcome.verdict.blessed:
+        return f"Held back: no blessing from {', '.join(outcome.held_back_by)}. {still}"
     if outcome.accepted:
         done = (
             "Pushed version {}."
@@ -123,7 +100,6 @@ def _conclusion(outcome: "Outcome", arguments: argparse.Namespace) -> str:
         return (
             f"{done.format(version)}\nNext: tfxpress predict {task} INPUT --output predictions.csv"
         )
-    still = f"Version {version} is still served." if version else "Nothing is served."
     if outcome.verdict is None:
         return f"Stopped before training. {still}\n{outcome.data_check.refusal(task)}"
     if outcome.verdict.incomparable:

@@ -4,18 +4,16 @@ import contextlib
 import gc
 import io
 import os
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 from components.base.locations import own_temporary_folder
 from tfxpress.calling import operation
+from tfxpress.process import printable as printable
 
 if TYPE_CHECKING:
     from rich.console import Console
-
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class Terminal(contextlib.ExitStack):
@@ -85,11 +83,6 @@ def fast_imports() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
-
-
-def printable(text: str) -> str:
-    """Values from a file must not be able to steer the terminal."""
-    return _CONTROL_CHARACTERS.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def _close(stream: TextIO) -> None:

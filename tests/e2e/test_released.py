@@ -64,6 +64,8 @@ def test_a_released_work_directory_opens(archive, task, tmp_path, monkeypatch, c
 
     assert command(capfd, "rollback", task).status == 0
     assert_predicts_as(1, served_as=3)
-    better = run(task, "tfxpress-work")
-    assert (better.status, better.result["version"]) == (0, 4), better.messages
-    assert "pass  no worse than the served model" in better.messages
+    fresh = run(task, "tfxpress-work")
+    (check,) = (c for c in fresh.result["checks"] if c["name"] == "no worse than the served model")
+    recorded = listed["versions"][0]["provenance"]["metrics"][check["metric"]]
+    assert f"its {recorded:.4g}," in check["basis"]
+    assert fresh.result["served_version"] == (4 if check["value"] <= recorded else 3)

@@ -167,6 +167,27 @@ const CHARTS = {
     },
   }),
 
+  timeline({ starts, lines, level, title }) {
+    const names = ["train", "eval", "good", "bad"];
+    const datasets = Object.entries(lines).map(([label, data], index) =>
+      line(names[index], data, { label, pointRadius: 2.5, spanGaps: true, clip: false }),
+    );
+    const dashed = { label: "", borderDash: [4, 4], borderWidth: 1, pointHitRadius: 0 };
+    const lone = starts.length === 1 ? { pointStyle: "line", pointRadius: 60 } : {};
+    const labels = { boxWidth: 9, boxHeight: 9, filter: (item) => item.text };
+    return {
+      data: { labels: starts, datasets: [...datasets, line("served", starts.map(() => level), { ...dashed, ...lone })] },
+      options: {
+        interaction: { mode: "index", intersect: false },
+        scales: {
+          x: { type: "category", offset: starts.length === 1, ticks: { maxRotation: 0, autoSkipPadding: 16 } },
+          y: axis(title, { min: 0, grace: "5%" }),
+        },
+        plugins: { legend: { display: datasets.length > 1, align: "end", labels } },
+      },
+    };
+  },
+
   calibration([counts, stated, happened]) {
     const points = counts
       .map((rows, index) => ({ x: stated[index] / rows, y: happened[index] / rows, rows }))

@@ -55,7 +55,7 @@ def test_order_batching_and_unused_columns_move_no_row(rows, random):
 @given(ROWS)
 def test_a_group_stays_in_one_part(rows):
     found = parts(task(method="group", columns=["c"]), batch(rows))
-    groups = [row[2] for row in rows]
+    groups = [row[2] or row[1:] for row in rows]  # A row without a group stands for itself.
     assert len(set(zip(groups, found, strict=True))) == len(set(groups))
 
 

@@ -86,7 +86,13 @@ def test_a_regression_report_opens_with_the_verdict_and_draws_everything(browser
         )
         assert re.search(rf"Evaluation\s+{result['rows']['eval']}\s", page.inner_text("#rows"))
         assert page.locator("#importance th").first.inner_text() == "gestation_weeks"
-        assert "plurality = 2" in page.inner_text("#slices .faint >> nth=-2")
+        assert "plurality = 2" in "".join(page.locator("#slices .faint").all_inner_texts())
+        errors = page.locator("#slices tbody tr:not(.faint) td:nth-of-type(2)").all_inner_texts()
+        assert errors[1:] == sorted(errors[1:], reverse=True)
+        assert (
+            f"tfxpress serve natality --work-dir {trained('natality').work_dir}"
+            in page.inner_text("#serving")
+        )
         assert page.locator("#steps .ran").count() == len(result["steps"])
         assert result["run"] in page.inner_text("#steps")
 
@@ -106,14 +112,21 @@ def test_many_classes_get_a_confusion_matrix_that_holds_every_row(browser, train
 def test_markup_in_names_and_values_stays_text(browser, marked_up):
     with opened(browser, marked_up.result["report"], 360) as page:
         assert_markup_is_text(page)
-        assert drawn_kinds(page) == {"histogram", "categories", "learning", "roc", "calibration"}
+        assert drawn_kinds(page) == {
+            "histogram",
+            "categories",
+            "learning",
+            "roc",
+            "precision",
+            "calibration",
+        }
         assert f"candidate = {VALUES[0]}" in page.inner_text("#slices")
         assert "</script><script>" in page.inner_text(".rejects")
         assert f"“Positive” is {CLASSES[1]}." in page.inner_text("#metrics")
         labels = (
             "Chart.getChart(document.querySelector('[data-name=candidate] canvas')).data.labels"
         )
-        assert sorted(page.evaluate(labels)) == VALUES
+        assert sorted(page.evaluate(labels)) == [f"{value[:17]}…" for value in VALUES]
         assert page.locator("#importance th").first.inner_text() == SIGNAL
         # A constant column cannot matter.
         assert re.search(r"note\s+0\.000\s", page.inner_text("#importance") + " ")
