@@ -20,14 +20,19 @@ from components.base import storage
 from components.base.locations import PARTIAL_PREFIX, is_remote, whole_file
 from components.prediction.chunks import Account, Answered, answer_chunk
 from components.prediction.formats import FORMATS, for_bigquery
-from components.prediction.transforms import pipeline_for
+from components.prediction.transforms import pipeline_for, run_to_end
 from components.prediction.version import ModelVersion
 from components.sources.base import Chunk, Source, reject_lines
-from modules.errors import InputError
+from modules.errors import InputError, TfxpressError
 
 _BIGQUERY = "bq://"
 _REJECTS = ".rejects"
+_MOST_FILES_IN_A_LOAD = 10_000
 _VALUES_IN_A_SHARD = 2_000_000
+
+
+class _NotLoadedError(Exception):
+    """The shards in the bucket are all that there is of a job that may have run for hours."""
 
 
 class _Shards(NamedTuple):
@@ -56,7 +61,9 @@ def predict(
     suffix = ".parquet" if output.startswith(_BIGQUERY) else _suffix(output)
     encode = for_bigquery if output.startswith(_BIGQUERY) else FORMATS[suffix].encode
     with _staging_folder(pipeline, output) as staging:
-        account = _write_shards(pipeline, source, model, _Shards(staging, suffix, encode))
+        total = _add_steps(pipeline, source, model, _Shards(staging, suffix, encode))
+        run_to_end(pipeline, note)
+        account = Account.model_validate_json(storage.read_bytes(total))
         account.require_usable(model, source.location)
         paths, listed = _listed(staging, suffix), rejects_path(output)
         if account.rejected:
@@ -89,21 +96,21 @@ def _check_output(source: Source, output: str) -> None:
             raise InputError(f"{path} is a folder. Give --output the name of a file.")
 
 
-def _write_shards(
+def _add_steps(
     pipeline: beam.Pipeline, source: Source, model: ModelVersion, shards: _Shards
-) -> Account:
+) -> str:
+    """Returns where the account of all the rows will be."""
     total = storage.join(shards.folder, "account.json")
-    with pipeline:
-        _ = (
-            pipeline
-            | "Read" >> source.read()
-            | "Slice" >> beam.FlatMap(_slices, model.schema)
-            | "Predict" >> beam.Map(answer_chunk, model, source.location)
-            | "WriteShards" >> beam.Map(_write_shard, shards)
-            | "Add" >> beam.CombineGlobally(Account.total)
-            | "WriteAccount" >> beam.Map(_write_account, total)
-        )
-    return Account.model_validate_json(storage.read_bytes(total))
+    _ = (
+        pipeline
+        | "Read" >> source.read()
+        | "Slice" >> beam.FlatMap(_slices, model.schema)
+        | "Predict" >> beam.Map(answer_chunk, model, source.location)
+        | "WriteShards" >> beam.Map(_write_shard, shards)
+        | "Add" >> beam.CombineGlobally(Account.total)
+        | "WriteAccount" >> beam.Map(_write_account, total)
+    )
+    return total
 
 
 def _slices(chunk: Chunk, results: pa.Schema) -> Iterator[Chunk]:
@@ -140,7 +147,17 @@ def _load_table(source: Source, paths: Sequence[str], table: str) -> None:
 
     if not paths:
         raise InputError(f"{source.location} has no rows, so {table} was left as it is.")
-    load_table(source.task, paths, table)
+    pattern = storage.join(posixpath.dirname(paths[0]), "*.parquet")
+    by_pattern = is_remote(pattern) and len(paths) > _MOST_FILES_IN_A_LOAD
+    try:
+        load_table(source.task, [pattern] if by_pattern else paths, table)
+    except TfxpressError as error:
+        if not is_remote(pattern):
+            raise
+        raise _NotLoadedError(
+            f"{error}\nThe predictions are kept as {pattern}. Load them with `bq load"
+            " --source_format=PARQUET --parquet_enable_list_inference`, and then delete them."
+        ) from None
 
 
 @contextlib.contextmanager
@@ -157,10 +174,14 @@ def _staging_folder(pipeline: beam.Pipeline, output: str) -> Iterator[str]:
             os.makedirs(folder)
         except (PermissionError, NotADirectoryError, FileExistsError) as error:
             raise InputError(f"{parent}: {error.strerror}. Write to another folder.") from None
+    is_kept = False
     try:
         yield folder
+    except _NotLoadedError as error:
+        is_kept = True
+        raise InputError(str(error)) from None
     finally:
-        if gfile.exists(folder):
+        if not is_kept and gfile.exists(folder):
             gfile.rmtree(folder)
 
 

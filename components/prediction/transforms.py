@@ -4,11 +4,12 @@ import functools
 import hashlib
 import logging
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
 from apache_beam.io.gcp.pubsub import PubsubMessage
+from apache_beam.options.pipeline_options import GoogleCloudOptions
 
 from components.base.beam_setup import beam_pipeline
 from components.base.locations import is_remote
@@ -22,6 +23,8 @@ from modules.errors import InputError
 from modules.task import Task
 
 DEAD_LETTERS = "dead_letters"
+# Without a time, a batch ends with its bundle, which in a stream is often one message.
+_BATCH_SECONDS = 0.2
 
 
 def pipeline_for(task: Task, flags: Sequence[str], locations: Iterable[str]) -> beam.Pipeline:
@@ -39,6 +42,27 @@ def pipeline_for(task: Task, flags: Sequence[str], locations: Iterable[str]) -> 
                 "(a model, with --model-dir)."
             )
     return beam_pipeline(beam_flags(task, flags))
+
+
+def run_to_end(pipeline: beam.Pipeline, note: Callable[[str], None]) -> None:
+    """A Dataflow job would outlive Ctrl-C, and go on costing money."""
+    job = pipeline.run()
+    if not hasattr(job, "job_id"):
+        job.wait_until_finish()
+        return
+    note(f"Dataflow job {job.job_id()} has started.")
+    try:
+        job.wait_until_finish()
+    except KeyboardInterrupt:
+        note(f"Cancelling it. Should that fail, run `{job_command(pipeline, 'cancel', job)}`.")
+        job.cancel()
+        raise
+
+
+def job_command(pipeline: beam.Pipeline, action: str, job: Any) -> str:
+    cloud = pipeline.options.view_as(GoogleCloudOptions)
+    place = f"--project {cloud.project} --region {cloud.region}"
+    return f"gcloud dataflow jobs {action} {job.job_id()} {place}"
 
 
 @functools.cache
@@ -79,7 +103,8 @@ def add_stream(
     answers = (
         pipeline
         | "Read" >> beam.io.ReadFromPubSub(subscription=subscription, with_attributes=True)
-        | "Batch" >> beam.BatchElements(max_batch_size=MAX_MESSAGES)
+        | "Batch"
+        >> beam.BatchElements(max_batch_size=MAX_MESSAGES, max_batch_duration_secs=_BATCH_SECONDS)
         | "Predict"
         >> beam.FlatMap(_answer_batch, model, log).with_outputs(DEAD_LETTERS, main="predictions")
     )

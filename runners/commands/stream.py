@@ -100,7 +100,7 @@ def _locally(arguments: argparse.Namespace, choice: Choice, terminal: Terminal) 
 def _on_dataflow(arguments: argparse.Namespace, choice: Choice, terminal: Terminal) -> None:
     with fast_imports():
         from components.cloud.dataflow import names_dataflow
-        from components.prediction.transforms import add_stream, pipeline_for
+        from components.prediction.transforms import add_stream, job_command, pipeline_for
 
     if not names_dataflow(checked_beam_flags(arguments)):
         raise InputError(
@@ -116,8 +116,8 @@ def _on_dataflow(arguments: argparse.Namespace, choice: Choice, terminal: Termin
     pipeline = pipeline_for(task, [*arguments.beam_flags, "--streaming"], folders)
     source, _, _ = _connect(arguments, task.name, Ends(terminal), terminal)
     add_stream(pipeline, model, source, arguments.output, arguments.dead_letter, log)
-    job = pipeline.run().job_id()
+    job = pipeline.run()
     terminal.say(
-        f"Dataflow job {job} is streaming with version {model.version} of {task.name}. "
-        f"Stop it with `gcloud dataflow jobs drain {job}`."
+        f"Dataflow job {job.job_id()} is streaming with version {model.version} of {task.name}. "
+        f"Stop it with `{job_command(pipeline, 'drain', job)}`."
     )

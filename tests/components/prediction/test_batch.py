@@ -5,17 +5,21 @@ import io
 import json
 import os
 import shutil
+import types
 from pathlib import Path
+from unittest import mock
 
 import pandas
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from apache_beam.options.pipeline_options import PipelineOptions
 from hypothesis import given
 from hypothesis import strategies as st
 
 from components.prediction import batch
-from components.prediction.formats import FORMATS
+from components.prediction.formats import FORMATS, for_bigquery
+from components.prediction.transforms import run_to_end
 from components.sources.base import CHUNK_ROWS
 from tests.fakes import bigquery as fake_bigquery
 from tests.fakes import storage as fake_storage
@@ -179,6 +183,46 @@ def test_input_model_and_output_on_cloud_storage(trained, tmp_path, monkeypatch)
     assert (row["uid"], row["model_version"]) == ("a", 5)
     files = {name for name in bucket.objects if name.startswith("out/") and name != "out/"}
     assert files == {"out/p.parquet", "out/p.parquet.rejects.jsonl"}
+
+
+def test_a_failed_load_keeps_the_predictions_in_the_bucket(trained, tmp_path, monkeypatch):
+    (tmp_path / "in.csv").write_text(f"{HEADER}a,{ROW}")
+    words = ["--output", "bq://my-project.d.weights", "--work-dir", trained("natality").work_dir]
+    words += ["--set", "cloud.project=my-project", f"--temp_location=gs://{fake_storage.BUCKET}/t"]
+    with (
+        fake_storage.running(monkeypatch, tmp_path) as bucket,
+        fake_bigquery.running(monkeypatch) as fake,
+    ):
+        fake.put("my-project.d.births", pa.table({"uid": [7]}))
+        refusal = fake_bigquery.Refusal(403, "quotaExceeded", "Too many loads")
+        fake.storage = mock.Mock(**{"read.side_effect": refusal})
+        done = tfxpress("predict", "natality", tmp_path / "in.csv", *words)
+    assert done.returncode == 2 and "The predictions are kept as gs://" in done.stderr, done.stderr
+    assert sum(name.endswith(".parquet") for name in bucket.objects) == 1
+
+
+def test_ctrl_c_names_and_cancels_a_dataflow_job():
+    job, notes = mock.Mock(**{"wait_until_finish.side_effect": KeyboardInterrupt}), []
+    job.job_id.return_value = "j1"
+    options = PipelineOptions(["--project=p", "--region=r"])
+    with pytest.raises(KeyboardInterrupt):
+        run_to_end(types.SimpleNamespace(run=lambda: job, options=options), notes.append)
+    assert job.cancel.called and "jobs cancel j1 --project p --region r" in notes[-1]
+
+
+def test_objects_and_lists_in_each_format():
+    rows = [
+        {"p": {'a "b"': 0.25, "=c": 0.75}, "tags": tags}
+        for tags in (["skipped"], ['x"', "y"], None, [])
+    ]
+    batch = pa.RecordBatch.from_pylist(rows)[1:]
+    assert json_lines(written(".jsonl", batch)) == rows[1:]
+    cells = csv.DictReader(io.StringIO(written(".csv", batch)))
+    assert [{k: json.loads(v or "null") for k, v in row.items()} for row in cells] == rows[1:]
+    loaded = pq.read_table(pa.BufferReader(for_bigquery(batch))).to_pylist()
+    assert [{pair["name"]: pair["value"] for pair in row["p"]} for row in loaded] == [
+        row["p"] for row in rows[1:]
+    ]
 
 
 def written(suffix, rows):
