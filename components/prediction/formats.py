@@ -32,9 +32,14 @@ def json_objects(rows: pa.RecordBatch) -> pa.Array:
     )
 
 
+def struct_fields(column: pa.StructArray) -> pa.RecordBatch:
+    """Not `from_struct_array`, which in pyarrow 10 ignores a slice."""
+    return pa.RecordBatch.from_arrays(column.flatten(), [field.name for field in column.type])
+
+
 def _json_values(column: pa.Array) -> pa.Array:
     if pa.types.is_struct(column.type):
-        return json_objects(pa.RecordBatch.from_struct_array(column))
+        return json_objects(struct_fields(column))
     if pa.types.is_list(column.type):
         items = _json_values(column.values).fill_null("null")
         joined = pc.binary_join(pa.ListArray.from_arrays(column.offsets, items), ",")

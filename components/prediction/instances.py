@@ -6,6 +6,7 @@ from typing import Any
 import orjson
 import pyarrow as pa
 
+from components.prediction.formats import struct_fields
 from components.prediction.version import SDF_FIELD, Answers, ModelVersion
 from components.sources.values.canonical import repeated_columns
 from components.sources.values.requests import canonical_values, request_texts
@@ -40,7 +41,7 @@ def columns_of(results: pa.RecordBatch) -> dict[str, Sequence[Any]]:
 def _values(column: pa.Array) -> Sequence[Any]:
     """Numbers stay in NumPy, so that a float32 is written with its own few digits."""
     if pa.types.is_struct(column.type):
-        return objects_of(columns_of(pa.RecordBatch.from_struct_array(column)))
+        return objects_of(columns_of(struct_fields(column)))
     if pa.types.is_primitive(column.type):
         return column.to_numpy(zero_copy_only=False)
     return column.to_pylist()
