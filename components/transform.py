@@ -1,13 +1,14 @@
 """Transform: tf.Transform analyses the training split, then its graph maps whole shards."""
 
-import functools
+import contextlib
 import json
 import math
 import posixpath
+from collections.abc import Callable, Iterator, Sequence
 
 import apache_beam as beam
-import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import tensorflow as tf
 import tensorflow_transform as tft
 import tensorflow_transform.beam as tft_beam
@@ -21,19 +22,23 @@ from tfx.types import standard_artifacts
 from tfx_bsl.coders import example_coder
 from tfx_bsl.tfxio import tensor_adapter, tensor_representation_util
 
-from components.artifacts import examples
+from components.artifacts import examples, survey
 from components.base import storage
 from components.base.beam_setup import beam_pipeline
 from components.base.private import tfx_internals
 from components.base.step import Call, Step, StepExecutor, step_spec
 from components.base.threads import in_threads
 from modules.model import hooks
+from modules.preprocessing import OUTPUTS
+from modules.preprocessing.raw import graph_specs
 from modules.task import Task
-from modules.task.section import Kind
+from modules.task.inputs import SURVEY_FILE, Inputs, Survey
 from modules.tensors import missing_value
 
 _TEXT_FOLDER = "text"
 _PIECES, _LEAST_PIECE_ROWS = 16, 512
+# Of text and lists. Their terms take a hundred times as much on the way through the graph.
+_PIECE_BYTES, _ANALYSED_BYTES = 2**20, 8 * 2**20
 
 
 class Executor(StepExecutor):
@@ -43,31 +48,18 @@ class Executor(StepExecutor):
             call.outputs["transform_graph"].uri,
             call.outputs["transformed_examples"],
         )
-        metadata_io.write_metadata(
-            tft.DatasetMetadata(_raw_schema(task)),
-            storage.join(graph_uri, tft.TFTransformOutput.RAW_METADATA_DIR),
-        )
+        shards, columns = examples.shards(examples_uri, *examples.PARTS), [*task.learning_columns]
+        found = survey.of_examples(examples_uri, task)
+        if hooks.is_stock(task):
+            batches = (examples.read_rows(shard, columns) for shard in shards)
+            found = survey.with_stock_types(found, batches, task.learning_columns)
+        training = beam.Create(examples.shards(examples_uri, *examples.SPLITS["train"]))
+        training |= beam.Map(examples.read_rows, columns)
         # Two pipelines: in one, the local runner would hold all rows until the analysis ends.
-        with (
-            beam_pipeline(call.beam_flags) as pipeline,
-            tft_beam.Context(storage.literal(call.temp_dir), use_deep_copy_optimization=True),
-        ):
-            training = (
-                pipeline
-                | beam.Create(examples.shards(examples_uri, *examples.SPLITS["train"]))
-                | beam.Map(_read_filled, task)
-            )
-            _ = (
-                (training, _adapter_config(task))
-                | tft_beam.AnalyzeDataset(functools.partial(hooks.preprocess, task))
-                | tft_beam.WriteTransformFn(graph_uri)
-            )
+        _analyse(training, task, found, graph_uri, call.beam_flags, call.temp_dir)
         with beam_pipeline(call.beam_flags) as pipeline:
-            _ = (
-                pipeline
-                | beam.Create(examples.shards(examples_uri, *examples.PARTS))
-                | beam.ParDo(_TransformShard(task, graph_uri, transformed.uri))
-            )
+            transform = _TransformShard(task, found.inputs, graph_uri, transformed.uri)
+            _ = pipeline | beam.Create(shards) | beam.ParDo(transform)
         transformed.split_names = call.inputs["examples"].split_names
         examples_utils.set_payload_format(transformed, example_gen_pb2.FORMAT_TF_EXAMPLE)
 
@@ -80,89 +72,150 @@ class Transform(Step, stock.Transform):
     SECTIONS = ("module", "label", "features", "transform")
 
 
+def in_memory(task: Task, analysed: pa.RecordBatch, rows: pa.RecordBatch, folder: str) -> pa.Table:
+    """The features of canonical `rows`. One of a single value a row is no list."""
+    found = survey.of_rows(pa.Table.from_batches([analysed]), task)
+    if hooks.is_stock(task):
+        found = survey.with_stock_types(found, [analysed, rows], task.learning_columns)
+    graph_uri = storage.join(folder, "transform_graph")
+    _analyse(beam.Create([analysed]), task, found, graph_uri, (), folder)
+    graph = _load_graph(graph_uri, task, found.inputs)
+    table = pa.Table.from_batches(map(graph, examples.pieces(rows, len(rows), _PIECE_BYTES)))
+    specs = tft.TFTransformOutput(graph_uri).transformed_feature_spec()
+    single = [name for name in specs if getattr(specs[name], "shape", None) in ([], [1])]
+    # `numbers` is a list for one column as it is for two.
+    single = [name for name in single if not specs[name].shape or name not in OUTPUTS]
+    names = sorted(set(table.column_names) - {hooks.stored_label(task)})
+    return pa.table({n: pc.list_flatten(table[n]) if n in single else table[n] for n in names})
+
+
+def _analyse(
+    read: beam.PTransform,
+    task: Task,
+    found: Survey,
+    graph_uri: str,
+    beam_flags: Sequence[str],
+    temp_dir: str,
+) -> None:
+    preprocessing_fn = hooks.preprocessing_fn(task, found)
+    storage.write_bytes(storage.join(graph_uri, SURVEY_FILE), found.model_dump_json().encode())
+    metadata_io.write_metadata(
+        tft.DatasetMetadata(_raw_schema(task, found.inputs)),
+        storage.join(graph_uri, tft.TFTransformOutput.RAW_METADATA_DIR),
+    )
+    with (
+        beam_pipeline(beam_flags) as pipeline,
+        tft_beam.Context(storage.literal(temp_dir), use_deep_copy_optimization=True),
+    ):
+        batches = pipeline | "Read" >> read | beam.FlatMap(_analysed_batches, task, found.inputs)
+        _ = (
+            (batches, _adapter_config(task, found.inputs))
+            | tft_beam.AnalyzeDataset(preprocessing_fn)
+            | tft_beam.WriteTransformFn(graph_uri)
+        )
+
+
 class _TransformShard(beam.DoFn):
-    def __init__(self, task: Task, graph_uri: str, output_uri: str) -> None:
-        self._task, self._graph_uri, self._output_uri = task, graph_uri, output_uri
+    def __init__(self, task: Task, inputs: Inputs, graph_uri: str, output_uri: str) -> None:
+        self._task, self._inputs = task, inputs
+        self._graph_uri, self._output_uri = graph_uri, output_uri
 
     def setup(self) -> None:
-        transform = tft.TFTransformOutput(storage.literal(self._graph_uri))
-        self._adapter = tensor_adapter.TensorAdapter(_adapter_config(self._task))
-        self._to_arrow = tfx_internals.tensor_to_arrow_converter(
-            transform.transformed_metadata.schema
-        )
-        # Traced once, here, and not by the threads. The layer keeps the vocabularies alive.
-        self._layer = transform.transform_features_layer()
-        traced = tf.function(self._layer.call, autograph=False)
-        self._graph = traced.get_concrete_function(self._adapter.TypeSpecs())
+        self._graph = _load_graph(self._graph_uri, self._task, self._inputs)
 
     def process(self, shard: str) -> None:
         split, name = posixpath.splitext(shard)[0].split("/")[-2:]
-        lists = _read_filled(shard, self._task)
+        rows = examples.read_rows(shard, [*self._task.learning_columns])
         # Shuffled here, so that the Trainer mixes sorted data well with a small buffer.
-        order = examples.shuffled_order(shard, lists.num_rows)
-        pieces = np.array_split(order, min(_PIECES, math.ceil(len(order) / _LEAST_PIECE_ROWS)))
+        rows = rows.take(examples.shuffled_order(shard, len(rows)))
+        most_rows = max(_LEAST_PIECE_ROWS, math.ceil(len(rows) / _PIECES))
+        pieces = examples.pieces(rows, most_rows, _PIECE_BYTES)
         folder = storage.join(self._output_uri, split)
         tf.io.gfile.makedirs(folder)
         options = tf.io.TFRecordOptions("GZIP", compression_level=1)
-        lines: list[str] = []
-        with tf.io.TFRecordWriter(storage.join(folder, f"{name}.gz"), options) as writer:
-            for transformed, records in in_threads(self._encode, [lists.take(p) for p in pieces]):
+        with contextlib.ExitStack() as files:
+            path = storage.join(folder, f"{name}.gz")
+            writer, text = files.enter_context(tf.io.TFRecordWriter(path, options)), None
+            if self._task.transform.write_text:
+                tf.io.gfile.makedirs(storage.join(self._output_uri, _TEXT_FOLDER))
+                path = storage.join(self._output_uri, _TEXT_FOLDER, f"{name}.jsonl")
+                text = files.enter_context(tf.io.gfile.GFile(path, "w"))
+            for transformed, records in in_threads(self._encode, pieces):
                 for record in records:
                     writer.write(record)
-                if self._task.transform.write_text:
-                    lines += (json.dumps(r, default=bytes.decode) for r in transformed.to_pylist())
-        if lines:
-            path = storage.join(self._output_uri, _TEXT_FOLDER, f"{name}.jsonl")
-            storage.write_bytes(path, "".join(f"{line}\n" for line in lines).encode())
+                for row in transformed.to_pylist() if text else ():
+                    print(json.dumps(row, default=bytes.decode), file=text)
 
-    def _encode(self, lists: pa.RecordBatch) -> tuple[pa.RecordBatch, list[bytes]]:
-        transformed = self._to_arrow.convert(self._graph(self._adapter.ToBatchTensors(lists)))
+    def _encode(self, rows: pa.RecordBatch) -> tuple[pa.RecordBatch, list[bytes]]:
+        transformed = self._graph(rows)
         return transformed, example_coder.RecordBatchToExamples(transformed)
 
 
-def _read_filled(shard: str, task: Task) -> pa.RecordBatch:
+def _load_graph(
+    graph_uri: str, task: Task, inputs: Inputs
+) -> Callable[[pa.RecordBatch], pa.RecordBatch]:
+    """From canonical rows to lists of transformed values."""
+    output = tft.TFTransformOutput(storage.literal(graph_uri))
+    to_tensors = tensor_adapter.TensorAdapter(_adapter_config(task, inputs)).ToBatchTensors
+    loaded = tf.saved_model.load(output.transform_savedmodel_dir)
+    to_arrow = tfx_internals.tensor_to_arrow_converter(output.transformed_metadata.schema).convert
+    return lambda rows: to_arrow(loaded.transform_fn(to_tensors(_filled(rows, task, inputs))))
+
+
+def _analysed_batches(rows: pa.RecordBatch, task: Task, inputs: Inputs) -> Iterator[pa.RecordBatch]:
+    for piece in examples.pieces(rows, len(rows), _ANALYSED_BYTES):
+        yield _filled(piece, task, inputs)
+
+
+def _filled(rows: pa.RecordBatch, task: Task, inputs: Inputs) -> pa.RecordBatch:
     """The tensor adapter would fill in missing values too, ten times more slowly."""
-    rows = examples.read_rows(shard)
-    return pa.RecordBatch.from_pydict(
-        {
-            name: examples.as_lists(
-                rows.column(name).cast(_graph_type(kind), safe=False).fill_null(missing_value(kind))
-            )
-            for name, kind in task.learning_columns.items()
-        }
-    )
-
-
-def _graph_type(kind: Kind) -> pa.DataType:
-    return pa.float32() if kind == "number" else pa.string()
-
-
-def _raw_schema(task: Task) -> schema_pb2.Schema:
-    """One value a row, which is NaN or empty where it is missing."""
-    schema, representations = schema_pb2.Schema(), {}
+    lists = {}
     for name, kind in task.learning_columns.items():
+        column = rows.column(name)
+        if length := inputs.lengths.get(name):
+            values = survey.vectors(column, name, length).ravel()
+            column = pa.ListArray.from_arrays(range(0, len(values) + 1, length), values)
+        elif kind != "categories":
+            if kind == "number" and name not in inputs.precise:
+                column = column.cast(pa.float32(), safe=False)
+            column = column.fill_null(missing_value(kind))
+        lists[name] = examples.as_lists(column)
+    return pa.RecordBatch.from_pydict(lists)
+
+
+def _raw_schema(task: Task, inputs: Inputs) -> schema_pb2.Schema:
+    """What is missing is NaN or empty."""
+    schema, representations = schema_pb2.Schema(), {}
+    for name, spec in graph_specs(task.learning_columns, inputs).items():
+        is_text = spec.dtype == tf.string
+        schema.feature.add(name=name, type=schema_pb2.BYTES if is_text else schema_pb2.FLOAT)
         representations[name] = schema_pb2.TensorRepresentation()
+        if isinstance(spec, tf.SparseTensorSpec):
+            representations[name].varlen_sparse_tensor.column_name = name
+            continue
         dense = representations[name].dense_tensor
         dense.column_name = name
         dense.shape.SetInParent()
-        if kind == "number":
-            schema.feature.add(name=name, type=schema_pb2.FLOAT)
-            dense.default_value.float_value = math.nan
-        else:
-            schema.feature.add(name=name, type=schema_pb2.BYTES)
+        for size in spec.shape[1:]:
+            dense.shape.dim.add(size=size)
+        if is_text:
             dense.default_value.bytes_value = b""
+        else:
+            dense.default_value.float_value = math.nan
     tensor_representation_util.SetTensorRepresentationsInSchema(schema, representations)
     return schema
 
 
-def _adapter_config(task: Task) -> tensor_adapter.TensorAdapterConfig:
-    kinds = task.learning_columns
+def _adapter_config(task: Task, inputs: Inputs) -> tensor_adapter.TensorAdapterConfig:
     representations = tensor_representation_util.GetTensorRepresentationsFromSchema(
-        _raw_schema(task)
+        _raw_schema(task, inputs)
     )
     for representation in representations.values():
-        representation.dense_tensor.ClearField("default_value")
+        if representation.HasField("dense_tensor"):
+            representation.dense_tensor.ClearField("default_value")
+    types = {tf.float32: pa.float32(), tf.float64: pa.float64(), tf.string: pa.string()}
+    specs = graph_specs(task.learning_columns, inputs)
     return tensor_adapter.TensorAdapterConfig(
-        pa.schema({name: examples.list_type(_graph_type(kind)) for name, kind in kinds.items()}),
+        pa.schema({name: examples.list_type(types[spec.dtype]) for name, spec in specs.items()}),
         representations,
     )

@@ -1,30 +1,24 @@
 """Building blocks for a `preprocess_fn`. They run inside the exported graph."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import tensorflow as tf
 from tensorflow_transform import schema_inference
 
-from modules.task.section import Kind
+from modules.task.section import FALSE_WORDS, TRUE_WORDS, Kind
 
 Tensors = dict[str, tf.Tensor]
 
-_BOOLEAN_SPELLINGS = {"true": "true|t|yes|y|1", "false": "false|f|no|n|0"}
+# What Unicode calls white space, as a class of a regular expression.
+SPACES = r"[\s\pZ\x0b\x1c-\x1f\x85]"
 
 
 def missing_value(kind: Kind) -> float | str:
-    return float("nan") if kind == "number" else ""
+    return float("nan") if kind in ("number", "vector") else ""
 
 
 def dtype_of(kind: Kind) -> tf.DType:
-    return tf.float32 if kind == "number" else tf.string
-
-
-def raw_feature_spec(kinds: Mapping[str, Kind]) -> dict[str, tf.io.FixedLenFeature]:
-    return {
-        name: tf.io.FixedLenFeature([], dtype_of(kind), missing_value(kind))
-        for name, kind in kinds.items()
-    }
+    return tf.float32 if kind in ("number", "vector") else tf.string
 
 
 def per_distinct(values: tf.Tensor, convert: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
@@ -43,7 +37,7 @@ def with_size(ids: tf.Tensor, size: int) -> tf.Tensor:
 def fold_category(values: tf.Tensor) -> tf.Tensor:
     """One spelling for ` White` and `white`, and for `1.0` and `1`."""
     # A vocabulary file has one value a line, so line breaks go too.
-    spaced = tf.strings.strip(tf.strings.regex_replace(values, r"\s+", " "))
+    spaced = tf.strings.strip(tf.strings.regex_replace(values, f"{SPACES}+", " "))
     return tf.strings.regex_replace(tf.strings.lower(spaced, "utf-8"), r"^(-?\d+)\.0*$", r"\1")
 
 
@@ -51,6 +45,6 @@ def fold_boolean(values: tf.Tensor) -> tf.Tensor:
     """`true`, `false`, or empty for anything else."""
     folded = fold_category(values)
     result = tf.zeros_like(folded)
-    for word, spellings in _BOOLEAN_SPELLINGS.items():
-        result = tf.where(tf.strings.regex_full_match(folded, spellings), word, result)
+    for word, words in (("true", TRUE_WORDS), ("false", FALSE_WORDS)):
+        result = tf.where(tf.strings.regex_full_match(folded, "|".join(words)), word, result)
     return result

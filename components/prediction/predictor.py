@@ -2,19 +2,20 @@
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-from components.artifacts.versions import read_card, require_whole
+from components.artifacts import examples, survey
+from components.artifacts.versions import damaged, read_card, require_whole
 from components.base import storage
 from components.base.threads import in_threads
 from components.sources.base import arrow_type
-from modules.errors import InputError
 from modules.model.card import DEFAULT_SIGNATURE
 from modules.task import PROBABILITIES, PROBABILITY
 
-# Keeps a batch's activations in the processor's cache, and bounds their memory.
-_ROWS_PER_CALL, _LEAST_ROWS_PER_CALL, _BYTES_PER_CALL = 8192, 256, 2 * 2**20
+# These keep a call's activations in the processor's cache, and bound their memory.
+_MOST_ROWS, _LEAST_ROWS, _MOST_VALUES, _MOST_TEXT_BYTES = 8192, 256, 2**19, 2**20
 
 
 class Predictor:
@@ -24,37 +25,38 @@ class Predictor:
         require_whole(model_dir)
         self.card = read_card(model_dir)
         self.task = self.card.task
+        self._kinds = self.task.features.kinds
+        width = len(self._kinds) + sum(self.card.inputs.lengths.values())
+        self._rows_per_call = max(_LEAST_ROWS, min(_MOST_ROWS, _MOST_VALUES // width))
         try:
             self._model = tf.saved_model.load(storage.literal(model_dir))
             self.signatures = self._model.signatures
-            self._signature = self.signatures[DEFAULT_SIGNATURE]
-            self.predict(self.example_rows())
+            self.schema = self.predict(self.example_rows()).schema
         except (OSError, ValueError, LookupError, DecodeError, tf.errors.OpError) as error:
             cause = (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
-            raise InputError(
-                f"{storage.shown(model_dir)}: the model is damaged ({cause}). Use `tfxpress"
-                " rollback`, or train another with --replace-served."
-            ) from error
+            raise damaged(model_dir, cause) from error
 
     def example_rows(self) -> pa.RecordBatch:
         """The card's example, and a row in which every value is missing."""
         return pa.RecordBatch.from_pydict(
             {
                 name: pa.array([self.card.example.get(name), None], arrow_type(kind))
-                for name, kind in self.task.features.kinds.items()
+                for name, kind in self._kinds.items()
             }
         )
 
     def predict(self, rows: pa.RecordBatch) -> pa.RecordBatch:
-        """The task's output and, for classes, its probability."""
-        output = self.task.label.output
-        results = self._run(rows)
-        values = pa.array(results[self.card.tensor_names[output]])
-        if not self.card.target.classes:
-            return pa.RecordBatch.from_pydict({output: values})
-        return pa.RecordBatch.from_pydict(
-            {output: values.cast(pa.string()), PROBABILITY: pa.array(results[PROBABILITY])}
-        )
+        """The task's output, then the model's other fields: probabilities, or bounds."""
+        output, results = self.task.label.output, self._run(rows)
+        values = pa.array(results.pop(self.card.tensor_names[output]))
+        fields = {output: values.cast(pa.string()) if self.card.target.classes else values}
+        for name in sorted(results, key=lambda name: (name != PROBABILITY, name)):
+            fields[name] = (
+                pa.StructArray.from_arrays([*results[name].T], self.card.target.classes)
+                if name == PROBABILITIES
+                else pa.array(results[name])
+            )
+        return pa.RecordBatch.from_pydict(fields)
 
     def scores(self, rows: pa.RecordBatch) -> np.ndarray:
         """The predicted numbers, or one column of probabilities for each class."""
@@ -67,28 +69,44 @@ class Predictor:
         return results[PROBABILITIES].astype(np.float64)
 
     def _run(self, rows: pa.RecordBatch) -> dict[str, np.ndarray]:
-        size = _ROWS_PER_CALL
-        if rows.num_rows > _LEAST_ROWS_PER_CALL:
-            size = max(
-                _LEAST_ROWS_PER_CALL, min(size, _BYTES_PER_CALL * len(rows) // (rows.nbytes + 1))
-            )
-        pieces = [rows.slice(start, size) for start in range(0, max(rows.num_rows, 1), size)]
+        pieces = examples.pieces(rows, self._rows_per_call, _MOST_TEXT_BYTES)
         results = list(in_threads(self._call, pieces))
         return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
 
     def _call(self, rows: pa.RecordBatch) -> dict[str, np.ndarray]:
+        columns = [self._tensor(name, rows.column(name)) for name in self._kinds]
+        if hasattr(self._model, "predict_canonical"):
+            # The signatures would read every value again, as the readers just have.
+            outputs = self._model.predict_canonical(columns)
+        else:
+            outputs = self._call_signature(columns, len(rows))
+        return {name: values.numpy() for name, values in outputs.items()}
+
+    def _call_signature(self, columns: list[tf.Tensor], rows: int) -> dict[str, tf.Tensor]:
+        """All that a model of release 0.1.0 has."""
         names = self.card.tensor_names
         key = names[self.task.key.column]
-        inputs = {names[name]: _tensor(rows.column(name)) for name in self.task.features.kinds}
-        # Callers keep their keys in Arrow, which spares converting them twice.
-        inputs[key] = tf.constant(b"", shape=[rows.num_rows])
-        outputs = self._signature(**inputs)
-        return {name: values.numpy() for name, values in outputs.items() if name != key}
+        inputs = {names[name]: column for name, column in zip(self._kinds, columns, strict=True)}
+        inputs[key] = tf.constant(b"", shape=[rows])
+        outputs = self.signatures[DEFAULT_SIGNATURE](**inputs)
+        return {name: values for name, values in outputs.items() if name != key}
+
+    def _tensor(self, name: str, column: pa.Array) -> tf.Tensor | tf.SparseTensor:
+        kind, inputs = self._kinds[name], self.card.inputs
+        if kind == "number":
+            dtype = np.float64 if name in inputs.precise else np.float32
+            return tf.constant(column.to_numpy(zero_copy_only=False).astype(dtype, copy=False))
+        if kind == "vector":
+            return tf.constant(survey.vectors(column, name, inputs.lengths[name]))
+        if kind == "categories":
+            sizes = pc.list_value_length(column).fill_null(0).to_numpy().astype(np.int64)
+            return tf.RaggedTensor.from_row_lengths(
+                _strings(column.flatten()), sizes, validate=False
+            ).to_sparse()
+        return _strings(column)
 
 
-def _tensor(column: pa.Array) -> tf.Tensor:
-    if pa.types.is_floating(column.type):
-        return tf.constant(column.to_numpy(zero_copy_only=False).astype(np.float32))
+def _strings(column: pa.Array) -> tf.Tensor:
     if column.null_count:
         column = column.fill_null("")
     return tf.constant(column.view(pa.binary()).to_numpy(zero_copy_only=False), tf.string)

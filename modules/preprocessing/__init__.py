@@ -4,13 +4,19 @@ Columns of a kind are stacked and share one analyzer, and no analyzer depends on
 graph does not grow with a table's width, and one pass over the data does.
 """
 
+import itertools
+from typing import NamedTuple
+
 import tensorflow as tf
 import tensorflow_transform as tft
 
+from modules.errors import InputError
 from modules.preprocessing import text
 from modules.preprocessing.dates import DATE_PARTS, date_parts
+from modules.preprocessing.edges import QUANTILES, quantile_edges
 from modules.task.columns import Features
 from modules.task.learning import TransformSection
+from modules.task.section import LIST_KINDS
 from modules.tensors import Tensors, fold_boolean, fold_category, per_distinct, with_size
 
 NUMBERS, RANKS, MISSING = "numbers", "numbers_rank", "numbers_missing"
@@ -18,12 +24,13 @@ CATEGORIES, CROSSES, TERMS, WORDS = "categories", "crosses", "terms", "words"
 SETS, VECTORS = "sets", "vectors"
 OUTPUTS = (NUMBERS, RANKS, MISSING, CATEGORIES, CROSSES, TERMS, WORDS, SETS, VECTORS)
 
-QUANTILES = 32
 SCALED_LIMIT = 6.0
 MAX_CATEGORIES = 100_000
 CROSS_BUCKETS = 2**18
 CROSS_QUANTILES = 8
 _CROWDED_BATCH = 20_000
+# Up to this many columns, every pair has a difference. Past it, neighbours in the task file do.
+_ALL_PAIRS = 6
 
 
 def preprocess(features: Features, inputs: Tensors, settings: TransformSection) -> Tensors:
@@ -34,19 +41,35 @@ def preprocess(features: Features, inputs: Tensors, settings: TransformSection) 
         return tf.stack([inputs[name] for name in named(*kinds)], axis=1)
 
     outputs: Tensors = {}
-    numbers = [stacked("number")] if named("number") else []
-    if dates := named("date", "timestamp"):
+    dates, sets = named("date", "timestamp"), named("categories")
+    items = _distinct_items({name: inputs[name] for name in sets}) if sets else None
+    numbers, differences = [], []
+    if named("number"):
+        numbers.append(_exactly_stacked([inputs[name] for name in named("number")]))
+        precise = [name for name in features.kinds if inputs[name].dtype == tf.float64]
+        differences += _differences(numbers[0], [named("number").index(n) for n in precise])
+    if dates:
         parts = per_distinct(stacked("date", "timestamp"), date_parts)
         by_part = tf.transpose(parts, [0, 2, 1])
         numbers.append(tf.reshape(by_part, [-1, len(DATE_PARTS) * len(dates)]))
-    if numbers:
-        outputs |= scale_numbers(tf.concat(numbers, axis=1))
+        declared = [dates.index(name) for name in features.kinds if name in dates]
+        differences += _differences(parts[:, :, 0], declared)
+    if columns := [*numbers, *differences, *([items.counts] if items else [])]:
+        outputs |= scale_numbers(tf.concat(columns, axis=1))
+    if vectors := [inputs[name] for name in named("vector")]:
+        missing = [tf.reduce_all(tf.math.is_nan(vector), 1, keepdims=True) for vector in vectors]
+        scaled = scale_numbers(tf.concat(vectors, axis=1))[NUMBERS]
+        outputs[VECTORS] = tf.concat([scaled, tf.cast(tf.concat(missing, 1), tf.float32)], axis=1)
+    if items:
+        indices = _vocabulary_indices(items.tokens.values, SETS)
+        outputs[SETS] = items.tokens.with_values(indices)
 
     folds = {"category": fold_category, "boolean": fold_boolean}
     folded = [per_distinct(stacked(kind), fold) for kind, fold in folds.items() if named(kind)]
     categorical = named("category") + named("boolean")
     if folded:
-        outputs[CATEGORIES] = _vocabulary_indices(categorical, tf.concat(folded, axis=1))
+        tokens = _prefixes(categorical) + tf.concat(folded, axis=1)
+        outputs[CATEGORIES] = _vocabulary_indices(tokens, CATEGORIES)
 
     if named("text") and settings.text == "tutorial":
         outputs[WORDS] = text.hashed_words(stacked("text"))
@@ -58,6 +81,8 @@ def preprocess(features: Features, inputs: Tensors, settings: TransformSection) 
             return outputs[CATEGORIES][:, categorical.index(name)]
         if name in named("text"):
             return tf.strings.to_hash_bucket_fast(fold_category(inputs[name]), 2**62)
+        if features.kinds[name] in LIST_KINDS:
+            raise InputError(f"'{name}' is a list, so it cannot be crossed. Edit features.crosses.")
         column = (named("number") + dates).index(name)
         bucket = tf.minimum(outputs[RANKS][:, column] * CROSS_QUANTILES, CROSS_QUANTILES - 1)
         return tf.cast(tf.where(outputs[MISSING][:, column] > 0, -1.0, bucket), tf.int64)
@@ -80,24 +105,10 @@ def number_columns(features: Features) -> list[tuple[str, str | None]]:
 def scale_numbers(matrix: tf.Tensor) -> Tensors:
     """Each column of `[n, columns]` robustly scaled, as a rank from 0 to 1, and flagged.
 
-    All comes from quantiles, which neither outliers nor values near float32's limit disturb.
+    All comes from quantiles, which outliers do not disturb. A float64 matrix keeps its precision.
     """
     known = tf.math.is_finite(matrix)
-    # The sketch skips NaN but loses a column of nothing else, so it gets a weightless row of 0.
-    edges = tft.quantiles(
-        tf.pad(tf.where(known, matrix, float("nan")), [[0, 1], [0, 0]]),
-        QUANTILES,
-        epsilon=0.01,
-        weights=tf.pad(tf.ones_like(matrix[:, 0]), [[0, 1]], constant_values=1e-9),
-        reduce_instance_dims=False,
-    )
-    ends = tft.max(
-        tf.where(known[:, None], tf.stack([-matrix, matrix], axis=1), tf.float32.min),
-        reduce_instance_dims=False,
-    )
-    # A column with no value at all has its ends the wrong way round.
-    lowest, highest = tf.minimum(-ends[0], edges[:, 0]), tf.maximum(ends[1], edges[:, -1])
-    edges = tf.cast(tf.concat([lowest[:, None], edges, highest[:, None]], axis=1), tf.float64)
+    edges = quantile_edges(tf.where(known, matrix, tf.constant(float("nan"), matrix.dtype)))
     median = edges[:, QUANTILES // 2]
     values = tf.where(known, tf.cast(matrix, tf.float64), median)
 
@@ -128,9 +139,48 @@ def _ranks(values: tf.Tensor, edges: tf.Tensor) -> tf.Tensor:
     return tf.ensure_shape(tf.transpose(low_rank + share * (high_rank - low_rank)), values.shape)
 
 
-def _vocabulary_indices(names: list[str], values: tf.Tensor) -> tf.Tensor:
+def _exactly_stacked(columns: list[tf.Tensor]) -> tf.Tensor:
+    if all(column.dtype == tf.float32 for column in columns):
+        return tf.cast(tf.stack(columns, axis=1), tf.float64)
+    return tf.stack([tf.cast(column, tf.float64) for column in columns], axis=1)
+
+
+def _differences(matrix: tf.Tensor, columns: list[int]) -> list[tf.Tensor]:
+    """A model cannot find minutes between two times that are each scaled over years."""
+    many = len(columns) > _ALL_PAIRS
+    pairs = list(itertools.pairwise(columns) if many else itertools.combinations(columns, 2))
+    if not pairs:
+        return []
+    earlier, later = (tf.gather(matrix, side, axis=1) for side in zip(*pairs, strict=True))
+    return [later - earlier]
+
+
+class _Items(NamedTuple):
+    # Each row's distinct `column=value`.
+    tokens: tf.SparseTensor
+    # `[n, columns]` float64.
+    counts: tf.Tensor
+
+
+def _distinct_items(sets: dict[str, tf.SparseTensor]) -> _Items:
+    rows, width = next(iter(sets.values())).dense_shape[0], len(sets)
+    cells = tf.concat([part.indices[:, 0] * width + at for at, part in enumerate(sets.values())], 0)
+    values = per_distinct(tf.concat([part.values for part in sets.values()], 0), fold_category)
+    distinct, ids = tf.unique(tf.gather(_prefixes(list(sets)), cells % width) + values, tf.int64)
+    size = tf.size(distinct, tf.int64) + 1
+    pairs = tf.unique(cells * size + ids).y
+    pairs = tf.gather(pairs, tf.argsort(tf.cast(pairs // size, tf.int32), stable=True))
+    counts = tf.math.unsorted_segment_sum(tf.ones_like(pairs), pairs // size, rows * width)
+    tokens = text.by_row(pairs // size // width, tf.gather(distinct, pairs % size), rows)
+    return _Items(tokens, tf.cast(tf.reshape(counts, [-1, width]), tf.float64))
+
+
+def _prefixes(names: list[str]) -> tf.Tensor:
+    return tf.constant([f"{' '.join(name.split())}=" for name in names])
+
+
+def _vocabulary_indices(tokens: tf.Tensor, name: str) -> tf.Tensor:
     """One vocabulary of `column=value`. A value seen once, or never, gets the last index."""
-    tokens = tf.constant([f"{' '.join(name.split())}=" for name in names]) + values
     distinct, _, counts = tf.unique_with_counts(tf.reshape(tokens, [-1]))
     # Beam counts value by value, so it is spared the lone values of a batch that has very many.
     counted = (counts > 1) | (tf.size(distinct) < _CROWDED_BATCH)
@@ -139,7 +189,7 @@ def _vocabulary_indices(names: list[str], values: tf.Tensor) -> tf.Tensor:
         weights=tf.cast(counts[counted], tf.float32),
         top_k=MAX_CATEGORIES,
         frequency_threshold=2,
-        vocab_filename=CATEGORIES,
+        vocab_filename=name,
     )
     return tft.apply_vocabulary(tokens, vocabulary, num_oov_buckets=1)
 

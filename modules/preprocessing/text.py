@@ -36,7 +36,7 @@ def hashed_terms(texts: tf.Tensor) -> tf.SparseTensor:
     terms = tf.stack([words, *pairs], axis=1) % TERM_BUCKETS
     rows = cells // texts.shape[1]
     distinct = tf.unique(tf.reshape(rows[:, None] * TERM_BUCKETS + terms, [-1])).y
-    return _by_row(distinct // TERM_BUCKETS, distinct % TERM_BUCKETS, texts, TERM_BUCKETS)
+    return _bags(distinct // TERM_BUCKETS, distinct % TERM_BUCKETS, texts, TERM_BUCKETS)
 
 
 def hashed_words(texts: tf.Tensor) -> tf.SparseTensor:
@@ -44,7 +44,7 @@ def hashed_words(texts: tf.Tensor) -> tf.SparseTensor:
     split = _split(_lowered_cells(texts), string.whitespace)
     cells = split.indices[:, 0]
     words = _hashes(split.values, cells, texts) % WORD_BUCKETS
-    return _by_row(cells // texts.shape[1], words, texts, WORD_BUCKETS)
+    return _bags(cells // texts.shape[1], words, texts, WORD_BUCKETS)
 
 
 def _lowered_cells(texts: tf.Tensor) -> tf.Tensor:
@@ -61,8 +61,12 @@ def _hashes(words: tf.Tensor, cells: tf.Tensor, texts: tf.Tensor) -> tf.Tensor:
     return tf.strings.to_hash_bucket_fast(words, _PRIME) + cells % texts.shape[1]
 
 
-def _by_row(rows: tf.Tensor, ids: tf.Tensor, texts: tf.Tensor, size: int) -> tf.SparseTensor:
-    count = tf.shape(texts, tf.int64)[0]
+def _bags(rows: tf.Tensor, ids: tf.Tensor, texts: tf.Tensor, size: int) -> tf.SparseTensor:
+    bags = by_row(rows, ids, tf.shape(texts, tf.int64)[0])
+    return bags.with_values(with_size(bags.values, size))
+
+
+def by_row(rows: tf.Tensor, values: tf.Tensor, count: tf.Tensor) -> tf.SparseTensor:
+    """`rows` is ascending, and holds the row of each value."""
     splits = tf.searchsorted(rows, tf.range(count + 1), out_type=tf.int64)
-    sparse = tf.RaggedTensor.from_row_splits(ids, splits, validate=False).to_sparse()
-    return tf.SparseTensor(sparse.indices, with_size(sparse.values, size), sparse.dense_shape)
+    return tf.RaggedTensor.from_row_splits(values, splits, validate=False).to_sparse()

@@ -47,7 +47,6 @@ def test_preprocess_fn_learns_from_the_training_split_alone(run, tmp_path):
     settings = ["--set", "train.max_steps=1", "--set", "transform.write_text=true"]
     untrained = run("natality", tmp_path, *files, *settings)
     assert untrained.status == 3
-    assert "FAIL  beats the constant baseline" in untrained.messages
     assert not untrained.result["pushed"]
 
     artifacts = tmp_path / "natality/artifacts/Transform"

@@ -1,0 +1,68 @@
+"""A task's preprocessing on a few rows, for the tests of its module."""
+
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from modules.errors import InputError
+from tfxpress.calling import PathLike, Settings, Table, location_of, operation, task_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import pyarrow as pa
+
+    from modules.task import Task
+
+
+def preprocess(
+    task: PathLike,
+    data: Table,
+    *,
+    training: "Table | None" = None,
+    settings: Settings | None = None,
+) -> "pd.DataFrame":
+    """The features that the model would get: a row for each of `data`, a column for each output.
+
+    Analyzers, such as means and vocabularies, learn from `training`, or else from `data` itself.
+    A cell is a value, or a list where the output has several a row. Only a stock
+    `preprocessing_fn` needs the label.
+    """
+    with operation(), tempfile.TemporaryDirectory() as folder:
+        import pandas as pd
+
+        from components import transform
+
+        loaded = task_of(task, settings)
+        rows = _canonical_rows(loaded, data, Path(folder))
+        analysed = rows if training is None else _canonical_rows(loaded, training, Path(folder))
+        features = transform.in_memory(loaded, analysed, rows, folder)
+        index = data.index if isinstance(data, pd.DataFrame) else None
+        columns = {name: [*map(_cell, cells)] for name, cells in features.to_pydict().items()}
+        return pd.DataFrame(columns, index=index)
+
+
+def _canonical_rows(task: "Task", data: Table, folder: Path) -> "pa.RecordBatch":
+    import pyarrow as pa
+
+    from components.sources import open_source
+    from components.sources.base import arrow_type
+    from modules.model import hooks
+
+    label, source = task.label, open_source(task, location_of(data, folder), "prediction")
+    if hooks.is_stock(task):
+        source.columns = {**source.columns, label.column: label.kind}
+    chunks = list(source.chunks())
+    if reject := next((reject for chunk in chunks for reject in chunk.rejects), None):
+        raise InputError(f"{reject.position}: {reject.reason}. Correct the row, or leave it out.")
+    if not any(len(chunk.rows) for chunk in chunks):
+        raise InputError("There are no rows to preprocess. Give at least one.")
+    rows = pa.Table.from_batches([chunk.rows for chunk in chunks])
+    if label.column not in rows.column_names:
+        rows = rows.append_column(label.column, pa.nulls(len(rows), arrow_type(label.kind)))
+    return rows.select(list(task.learning_columns)).combine_chunks().to_batches()[0]
+
+
+def _cell(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_cell(item) for item in value]
+    return value.decode(errors="replace") if isinstance(value, bytes) else value
