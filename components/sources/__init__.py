@@ -1,36 +1,50 @@
 """Sources of rows. Each is imported on use, since their libraries are slow to load."""
 
+import pkgutil
 from collections.abc import Callable, Iterable
 from typing import Literal
 
 from components.sources.base import Source
+from components.sources.locations import BIGQUERY_SCHEME, PACKAGE_SCHEME, is_bigquery, resolved
 from modules.errors import InputError
 from modules.task import Task
-from modules.task.code import PROJECT_ROOT
 
-# A bundled file, wherever tfxpress is installed: a container's path is not the laptop's.
-PACKAGE_SCHEME = "package://"
+__all__ = [
+    "BIGQUERY_SCHEME",
+    "PACKAGE_SCHEME",
+    "is_bigquery",
+    "open_source",
+    "training_sources",
+    "training_version",
+]
+
+# The Source for each value of `source.format`.
+FILE_SOURCES = {
+    "table": "components.sources.table.source:TableSource",
+    "sdf": "components.sources.sdf.source:SdfSource",
+}
+_BIGQUERY_SOURCE = "components.sources.bigquery.source:BigQuerySource"
 
 
 def open_source(task: Task, location: str, purpose: Literal["training", "prediction"]) -> Source:
-    if location.startswith(PACKAGE_SCHEME):
-        location = str(PROJECT_ROOT / location.removeprefix(PACKAGE_SCHEME))
-    if location.startswith("bq://"):
-        from components.sources.bigquery.source import BigQuerySource
+    name = _BIGQUERY_SOURCE if is_bigquery(location) else FILE_SOURCES[task.source.format]
+    source: Source = pkgutil.resolve_name(name)(task, resolved(location), purpose)
+    return source
 
-        return BigQuerySource(task, location, purpose)
-    if task.source.format == "sdf":
-        from components.sources.sdf.source import SdfSource
 
-        return SdfSource(task, location, purpose)
-    from components.sources.table.source import TableSource
-
-    return TableSource(task, location, purpose)
+def training_sources(task: Task, data: str, eval_data: str | None = None) -> list[Source]:
+    """The training data and, if given, the evaluation data, whose files the first leaves out."""
+    training = open_source(task, data, "training")
+    if not eval_data:
+        return [training]
+    evaluation = open_source(task, eval_data, "training")
+    training.held_out = evaluation.files()
+    return [training, evaluation]
 
 
 def training_version(task: Task, locations: Iterable[str], note: Callable[[str], None]) -> str:
     """Of the training and evaluation data. Finds a wrong name, type or cost before a run starts."""
-    sources = [open_source(task, location, "training") for location in locations if location]
+    sources = training_sources(task, *locations)
     for source in sources:
         source.announce(note)
     versions = [source.version() for source in sources]

@@ -5,10 +5,12 @@ from collections.abc import Callable, Generator, Sequence
 import pyarrow as pa
 
 from components.sources import open_source
-from components.sources.table.formats import table_files
-from components.sources.table.query_input import QueryInput
-from components.sources.table.sql import Query, Session
+from components.sources.sql.query import Query
+from components.sources.sql.session import Session, open_session
+from components.sources.table.query_tables import QueryTables
+from components.sources.table.source import TableSource, data_files
 from modules.task import Task
+from modules.task.cloud import Cloud
 from modules.task.source import SourceSection
 from pipeline.authoring.rejects import RejectCount
 
@@ -19,23 +21,25 @@ def run_query(
     sql: str, location: str, settings: SourceSection, task: Task | None, note: Callable[[str], None]
 ) -> Generator[pa.RecordBatch, None, None]:
     """`data` is the files' own table; `examples` is what the task makes of it."""
-    tables = dict.fromkeys([settings.table, _DATA, *([_EXAMPLES] if task else [])])
-    query = Query(sql, tables, "The query")
-    has_files = settings.format == "table" and not location.startswith("bq://")
-    raw = sorted(query.tables - {_EXAMPLES}) if has_files else []
-    with query.session() as session:
+    names = dict.fromkeys([settings.table, _DATA, *([_EXAMPLES] if task else []), *settings.tables])
+    query = Query(sql, names, "The query")
+    has_files = not task or isinstance(open_source(task, location, "training"), TableSource)
+    joined = query.tables & set(settings.tables)
+    own = query.tables - joined - {_EXAMPLES} if has_files else set()
+    with open_session(query) as session:
         rejects = RejectCount()
-        if raw:
-            files = table_files(location)
-            query_input = QueryInput.plan(
-                query, files, settings, task.training_columns if task else {}
-            )
-            session.header = query_input.header
-            for records in query_input.read(files):
+        files = data_files(location, settings) if own else ()
+        declared = task.training_columns if task else {}
+        tables = QueryTables(query, settings, task.cloud if task else Cloud(), files, declared)
+        for table in sorted(own | joined):
+            # A task's query may compute a column under an input's name, and of another kind.
+            kinds = {} if settings.query or table in joined else declared
+            found = tables.plan(table, {**kinds, **tables.stated_kinds(table)}, every_column=True)
+            session.header = [*session.header, *found.header]
+            for records in found.read():
                 rejects.add(records.ordered_rejects)
-                for table in raw:
-                    session.load(table, records.columns, len(records))
-        if task and (cooked := query.tables - set(raw)):
+                session.load(table, records.columns, len(records))
+        if task and (cooked := query.tables - own - joined):
             _load_examples(session, sorted(cooked), task, location, rejects, note)
         if rejects.count:
             note(f"{rejects} They are left out.")

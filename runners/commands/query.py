@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from modules.errors import InputError
 from modules.task.loading import BUILT_IN
+from pipeline.local.inputs import training_location
 from runners.commands import options
 from runners.commands.file_options import add_set, file_settings
-from runners.commands.run import training_location
 from runners.console.terminal import Terminal, fast_imports
 
 if TYPE_CHECKING:

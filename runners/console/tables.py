@@ -7,7 +7,7 @@ from decimal import Decimal
 import pyarrow as pa
 from rich.cells import cell_len
 
-from components.sources.values.canonical import is_numeric
+from components.sources.values.arrays import is_numeric
 from modules.errors import InputError
 from runners.console.terminal import printable
 

@@ -13,6 +13,7 @@ from google.cloud import bigquery
 from components.cloud.clients import REQUEST_SECONDS, bigquery_client, bigquery_read_client
 from components.cloud.errors import BIGQUERY, BIGQUERY_STORAGE, explained
 from components.sources.base import CHUNK_BYTES, CHUNK_ROWS
+from components.sources.bigquery.sql import whole_table
 from modules.errors import InputError
 from modules.task.cloud import Cloud
 
@@ -61,6 +62,7 @@ class Jobs:
     def __init__(self, cloud: Cloud) -> None:
         self.cloud = cloud
         self._dry_runs: dict[str, Any] = {}
+        self._columns: dict[str, Any] = {}
         with explained(BIGQUERY):
             self.client = bigquery_client(cloud)
 
@@ -86,6 +88,19 @@ class Jobs:
     def table(self, name: Any) -> Any:
         with explained(BIGQUERY):
             return self.client.get_table(name, **CALL)
+
+    def columns(self, table: str) -> Any:
+        """A dry run fails on a table that demands a filter; a wildcard has no table to ask."""
+        if table not in self._columns:
+            is_wild = table.endswith("*") or "INFORMATION_SCHEMA" in table
+            found = self.dry_run(whole_table(table)) if is_wild else self.table(table)
+            self._columns[table] = found.schema
+        return self._columns[table]
+
+    def number(self, sql: str) -> int:
+        """The one value of a query's result."""
+        (batch,) = self.batches(self.run(sql))
+        return int(batch[0][0].as_py())
 
     def run(self, sql: str) -> Any:
         """The table that holds the result, which lasts a day."""

@@ -14,6 +14,7 @@ from components.base.locations import whole_file
 from components.cloud.errors import BIGQUERY, explained
 from components.sources.bigquery import sql
 from components.sources.bigquery.jobs import CALL, Jobs
+from components.sources.locations import BIGQUERY_SCHEME
 from modules.errors import InputError
 from modules.task import Task
 from modules.task.source import SourceSection
@@ -26,7 +27,7 @@ _MAX_URIS = 10_000
 def save_extract(task: Task, output_path: str | Path, note: Callable[[str], None] = print) -> int:
     """Saves the rows that the task's query starts from, so that the same query runs on the file."""
     jobs = Jobs(task.cloud)
-    rows = sql.bound_table(sql.table_name(sql.SCHEME, task.source), task.source)
+    rows = sql.bound_table(sql.table_name(BIGQUERY_SCHEME, task.source), task.source)
     names = [field.name for field in jobs.dry_run(rows).schema]
     if task.source.query:
         names = sql.mentioned_columns(task.source.query, names)
@@ -78,7 +79,7 @@ def _load_settings(jobs: Jobs, table: str) -> dict[str, Any]:
             existing = None
     if existing and existing.description != _DESCRIPTION:
         raise InputError(
-            f"{sql.SCHEME}{table} exists and was not written by tfxpress. "
+            f"{BIGQUERY_SCHEME}{table} exists and was not written by tfxpress. "
             "Name another table, or delete that one first."
         )
     lists = bigquery.ParquetOptions()

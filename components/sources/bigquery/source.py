@@ -2,44 +2,49 @@
 
 import hashlib
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from components.sources.base import Chunk, Source
 from components.sources.bigquery import sql
+from components.sources.bigquery.columns import arrow_schema, cleaned, leaves
 from components.sources.bigquery.jobs import Jobs, Stream
-from components.sources.values.canonical import canonical_chunk, check_schema, find_columns
+from components.sources.locations import BIGQUERY_SCHEME
+from components.sources.sql.kinds import kind_of
+from components.sources.sql.lineage import Input, Lineage
+from components.sources.sql.query import Query
+from components.sources.sql.row_query import UNMATCHED, prediction_query, result_name, row_columns
+from components.sources.sql.skew import check_skew
+from components.sources.values.canonical import canonical_chunk, check_schema, to_chunk, typed
+from components.sources.values.records import Records, match_names
+from components.sources.values.spellings import CellKind, Spellings
 from modules.errors import InputError
+from modules.task.cloud import Cloud
+from modules.task.section import Kind
+from modules.task.source import SourceSection
 
 if TYPE_CHECKING:
     import apache_beam as beam
 
 # A stream's length is unknown until it is read, so each numbers its rows from its own base.
 _ROW_NUMBERS_PER_STREAM = 10**10
-# As the Storage Read API sends them. GEOGRAPHY and JSON are text.
-_ARROW_TYPES = {
-    "INTEGER": pa.int64(),
-    "FLOAT": pa.float64(),
-    "NUMERIC": pa.decimal128(38, 9),
-    "BIGNUMERIC": pa.decimal256(76, 38),
-    "BOOLEAN": pa.bool_(),
-    "BYTES": pa.binary(),
-    "DATE": pa.date32(),
-    "TIME": pa.time64("us"),
-    "DATETIME": pa.timestamp("us"),
-    "TIMESTAMP": pa.timestamp("us", "UTC"),
-    "INTERVAL": pa.month_day_nano_interval(),
-    "RECORD": pa.struct([]),
-    "RANGE": pa.struct([]),
-}
 
 
 class _Plan(NamedTuple):
     select: str
     schema: pa.Schema
+    # The task's columns that the SQL computes for prediction, in the order of their results.
+    computed: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class _Share:
+    stream: Stream
+    computed: Sequence[str]
 
 
 @dataclass(frozen=True)
@@ -61,11 +66,9 @@ class BigQuerySource(Source):
 
     def version(self) -> str:
         jobs = Jobs(self.task.cloud)
-        select = self._plan(jobs).select
-        states = _table_states(jobs, select)
-        return hashlib.sha256(repr(states).encode()).hexdigest() if states else uuid.uuid4().hex
+        return _version(jobs, self._plan(jobs).select)
 
-    def parts(self) -> Sequence[Stream | _Dropped]:
+    def parts(self) -> Sequence[_Share | _Dropped]:
         """Runs the query, which is what is billed."""
         jobs = Jobs(self.task.cloud)
         plan, counting = self._plan(jobs), self._counting(jobs)
@@ -76,25 +79,25 @@ class BigQuerySource(Source):
         dropped = 0
         # Past the row limit, rows are neither read nor dropped.
         if counting and result.num_rows != self.task.source.limit:
-            (counted,) = jobs.batches(jobs.run(counting))
-            dropped = max(0, counted[0][0].as_py() - result.num_rows)
-        return [*jobs.streams(result), _Dropped(dropped, plan.schema)]
+            dropped = max(0, jobs.number(counting) - result.num_rows)
+        shares = [_Share(stream, plan.computed) for stream in jobs.streams(result)]
+        return [*shares, _Dropped(dropped, plan.schema)]
 
-    def read_part(self, part: Stream | _Dropped) -> Iterator[Chunk]:
+    def read_part(self, part: _Share | _Dropped) -> Iterator[Chunk]:
         if isinstance(part, _Dropped):
             if part.rows:
                 nothing = pa.RecordBatch.from_pylist([], part.schema)
                 chunk = canonical_chunk(self, nothing, chunk_id="dropped", origin=self._origin)
                 yield replace(chunk, filtered=part.rows)
             return
-        for index, batch in enumerate(part.batches()):
-            yield canonical_chunk(
-                self,
-                batch,
-                chunk_id=f"{part.index:06}-{index:06}",
-                origin=self._origin,
-                first_row=part.index * _ROW_NUMBERS_PER_STREAM + index * part.batch_rows + 1,
-            )
+        stream = part.stream
+        for index, batch in enumerate(stream.batches()):
+            first_row = stream.index * _ROW_NUMBERS_PER_STREAM + index * stream.batch_rows + 1
+            records = Records.of_batch(self._origin, batch, first_row)
+            if part.computed:
+                records = _matched(records, part.computed)
+            chunk_id = f"{stream.index:06}-{index:06}"
+            yield to_chunk(self, records, Spellings(self.task.source), chunk_id)
 
     def read(self) -> "beam.PTransform":
         """A worker runs the query: only the account that ran it may read its result."""
@@ -107,37 +110,129 @@ class BigQuerySource(Source):
             | "ReadStreams" >> beam.FlatMap(self.read_part)
         )
 
+    def query_kinds(self) -> dict[str, Kind]:
+        if not self._trains_on_query:
+            return {}
+        jobs, main = Jobs(self.task.cloud), self.task.source.table
+        read = {name for table, name in self._lineage(jobs).named_inputs() if table == main}
+        kinds = {field.name: kind_of(field.type) for field in self._columns(jobs, main)}
+        return {name: kind for name, kind in kinds.items() if kind and name in read}
+
+    def row_columns(self) -> list[str] | None:
+        if not self._trains_on_query:
+            return None
+        jobs, main = Jobs(self.task.cloud), self.task.source.table
+
+        def count(text: str) -> int:
+            tables = self._tables(jobs, Query.of_task(self.task.source))
+            counting = sql.over({**tables, main: sql.numbered(tables[main])}, text)
+            jobs.cost_notice(counting)
+            return jobs.number(counting)
+
+        return row_columns(self.task, self._lineage(jobs), count)
+
     @property
     def _table(self) -> str:
         return sql.table_name(self.location, self.task.source)
 
     @property
     def _origin(self) -> str:
-        return sql.SCHEME + self._table
+        return BIGQUERY_SCHEME + self._table
+
+    @property
+    def _trains_on_query(self) -> bool:
+        return self.for_training and bool(self.task.source.query)
+
+    @property
+    def _rows(self) -> str:
+        if self.for_training:
+            return sql.bound_table(self._table, self.task.source)
+        return sql.whole_table(self._table)
 
     def _plan(self, jobs: Jobs) -> _Plan:
-        settings, table = self.task.source, self._table
+        settings, rows = self.task.source, self._rows
         if self.for_training and self.task.split.method == "position":
             raise InputError(
                 f"{self._origin}: a BigQuery table has no row order, so it cannot be split by "
                 'position. Use split.method = "time" or "hash".'
             )
-        query = sql.task_query(table, settings) if self.for_training else sql.whole_table(table)
-        offered = pa.schema(map(_arrow_field, jobs.dry_run(query).schema))
+        if self._trains_on_query:
+            query = Query.of_task(settings)
+            sql.check_names(query)
+            rows = sql.over(self._tables(jobs, query), query.text)
+        offered = arrow_schema(jobs.dry_run(rows).schema)
+        if self._trains_on_query:
+            check_skew(self.task, self._lineage(jobs), lambda one: self._is_whole(jobs, one))
+        elif settings.query and (plan := self._computing_plan(jobs, offered)):
+            return plan
         check_schema(self, offered, self._origin)
-        places = sorted(find_columns(self, offered.names, self._origin).values())
-        schema = pa.schema([offered.field(place) for place in places])
-        return _Plan(sql.select(schema.names, query, self.row_limit), schema)
+        schema = self._used(offered)
+        return _Plan(sql.select(schema.names, rows, self.row_limit), schema)
 
-    @property
-    def _may_drop_rows(self) -> bool:
-        return self.for_training and bool(self.task.source.query)
+    def _computing_plan(self, jobs: Jobs, offered: pa.Schema) -> _Plan | None:
+        settings = self.task.source
+
+        def lineage(opens_tables: bool) -> Lineage:
+            return self._lineage(jobs, {settings.table, *([] if opens_tables else settings.tables)})
+
+        row_query = prediction_query(self.task, lineage, leaves(offered).names, self._origin)
+        if row_query is None:
+            return None
+        query = Query(row_query.text, [settings.table, *settings.tables], "source.query")
+        given = self._used(offered)
+        select = sql.with_computed(
+            self._tables(jobs, query), settings.table, row_query, given.names
+        )
+        results = arrow_schema(jobs.dry_run(select).schema)
+        computed = [
+            results.field(result_name(at)).with_name(name)
+            for at, name in enumerate(row_query.names)
+        ]
+        schema = pa.schema([*given, *computed])
+        check_schema(self, schema, self._origin)
+        return _Plan(select, schema, row_query.names)
+
+    def _used(self, offered: pa.Schema) -> pa.Schema:
+        """The columns that are the task's, or hold a field that is."""
+        owners = [field for field in offered for _ in leaves(pa.schema([field]))]
+        names = leaves(offered).names
+        places = match_names(self.columns, names, self.task.source.aliases, self._origin)
+        return pa.schema(list(dict.fromkeys(owners[place] for place in sorted(places.values()))))
+
+    def _tables(self, jobs: Jobs, query: Query) -> dict[str, str]:
+        """The SQL that gives the rows of each bound name."""
+        settings, tables = self.task.source, {}
+        for name in (settings.table, *sorted(query.tables - {settings.table})):
+            table = self._table_of(name)
+            tables[name] = self._rows if name == settings.table else sql.whole_table(table)
+            if settings.nulls or settings.replace:
+                tables[name] = cleaned(tables[name], jobs.columns(table), settings, query.mentioned)
+        return tables
+
+    def _table_of(self, name: str) -> str:
+        """A name that is not bound is BigQuery's own."""
+        settings = self.task.source
+        if name == settings.table:
+            return self._table
+        return sql.joined_table(name, settings) if name in settings.tables else name
+
+    def _columns(self, jobs: Jobs, name: str) -> pa.Schema:
+        return leaves(arrow_schema(jobs.columns(self._table_of(name))))
+
+    def _lineage(self, jobs: Jobs, unknown: Collection[str] = ()) -> Lineage:
+        def header(name: str) -> Sequence[str] | None:
+            return None if name in unknown or not name else self._columns(jobs, name).names
+
+        return Lineage(Query.of_task(self.task.source), self.task.source, header)
+
+    def _is_whole(self, jobs: Jobs, column: Input) -> bool:
+        return bool(self._columns(jobs, column.table).field(column.column).type == pa.int64())
 
     def _counting(self, jobs: Jobs) -> str | None:
         """SQL that counts the query's input, so that the rows it drops are accounted for."""
-        if not self._may_drop_rows:
+        if not self._trains_on_query:
             return None
-        counting = sql.count(sql.bound_table(self._table, self.task.source))
+        counting = sql.count(self._rows)
         try:
             jobs.dry_run(counting)
         except InputError:  # The table demands a filter on its partitions, which the query holds.
@@ -146,12 +241,66 @@ class BigQuerySource(Source):
 
     def _cost(self, jobs: Jobs, plan: _Plan, counting: str | None) -> str:
         notice = jobs.cost_notice(*filter(None, (plan.select, counting)))
-        if self._may_drop_rows and not counting:
+        if self._trains_on_query and not counting:
             notice += (
                 " It will not count the rows that the query drops, unless the condition on the "
                 "table's partitions moves to source.bigquery_filter."
             )
         return notice
+
+
+@dataclass(frozen=True)
+class RemoteInput:
+    """A BigQuery table that a query on this machine joins."""
+
+    location: str
+    settings: SourceSection
+    cloud: Cloud
+    query: Query
+
+    @property
+    def kinds(self) -> dict[str, CellKind]:
+        return {}
+
+    @property
+    def header(self) -> Sequence[str]:
+        return list(self.schema().names)
+
+    def schema(self) -> pa.Schema:
+        return leaves(arrow_schema(Jobs(self.cloud).columns(self._table)))
+
+    def version(self) -> str:
+        return _version(Jobs(self.cloud), sql.whole_table(self._table))
+
+    def read(self) -> Iterator[Records]:
+        jobs = Jobs(self.cloud)
+        schema = arrow_schema(jobs.columns(self._table))
+        names = sql.mentioned_columns(self.query.text, schema.names) or schema.names[:1]
+        select = sql.select(names, sql.whole_table(self._table))
+        jobs.cost_notice(select)
+        nothing = pa.RecordBatch.from_pylist([], pa.schema(map(schema.field, names)))
+        first_row, spellings = 1, Spellings(self.settings)
+        for batches in ([nothing], jobs.batches(jobs.run(select))):
+            for batch in batches:
+                yield typed(Records.of_batch(self.location, batch, first_row), {}, spellings)
+                first_row += batch.num_rows
+
+    @property
+    def _table(self) -> str:
+        return sql.table_name(self.location, SourceSection())
+
+
+def _matched(records: Records, computed: Sequence[str]) -> Records:
+    columns = dict(records.columns)
+    unmatched = np.flatnonzero(~columns.pop(sql.MATCHED).to_numpy(False)).tolist()
+    results = {name: columns.pop(result_name(place)) for place, name in enumerate(computed)}
+    records = replace(records, columns=columns | results)
+    return records.rejecting(dict.fromkeys(unmatched, UNMATCHED))
+
+
+def _version(jobs: Jobs, select: str) -> str:
+    states = _table_states(jobs, select)
+    return hashlib.sha256(repr(states).encode()).hexdigest() if states else uuid.uuid4().hex
 
 
 def _table_states(jobs: Jobs, select: str) -> list[tuple[str, str, int]] | None:
@@ -172,8 +321,3 @@ def _table_states(jobs: Jobs, select: str) -> list[tuple[str, str, int]] | None:
             return None
         states.append((name, str(table.modified), table.num_rows))
     return states
-
-
-def _arrow_field(column: Any) -> pa.Field:
-    kind = _ARROW_TYPES.get(column.field_type, pa.string())
-    return pa.field(column.name, pa.list_(kind) if column.mode == "REPEATED" else kind)

@@ -1,27 +1,35 @@
 """Files as the typed table that a query reads."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
+from components.sources.sql.kinds import kind_of
+from components.sources.sql.query import Query
 from components.sources.table.formats import first_table, open_table
 from components.sources.table.profile import profile_columns
-from components.sources.table.sql import Query
-from components.sources.values.canonical import is_text, require, typed
+from components.sources.values.arrays import is_text
+from components.sources.values.canonical import require, typed
 from components.sources.values.records import Records, match_names
 from components.sources.values.spellings import CellKind, Spellings
+from modules.task.section import Kind
 from modules.task.source import SourceSection
 
 
 @dataclass(frozen=True)
 class QueryInput:
+    files: Sequence[str]
     settings: SourceSection
-    # The columns that the query needs, and the names by which to find a file's header.
+    # The columns that the query needs: the kinds that their text is read as, and their types.
     kinds: Mapping[str, CellKind]
+    stored: Mapping[str, pa.DataType]
+    # The names by which to find a file's header.
     expected: Sequence[str]
     optional: Sequence[str]
     header: Sequence[str]
+    # The structs that the query names. Their fields are the columns `struct.field`.
+    structs: Sequence[str]
 
     @classmethod
     def plan(
@@ -30,38 +38,55 @@ class QueryInput:
         files: Sequence[str],
         settings: SourceSection,
         declared: Mapping[str, CellKind],
+        expected: Collection[str] = (),
+        every_column: bool = False,
     ) -> "QueryInput":
-        """Text columns whose kind is not declared get it from a pass over all the files."""
-        declared = {**declared, **settings.types}
-        spelt = {name.casefold(): name for name in declared}
+        """In a format without types, an undeclared kind comes from a pass over the files.
+
+        A star stands for the declared and the expected columns, or for `every_column`.
+        """
+        known = list(dict.fromkeys([*expected, *declared, *settings.named_columns]))
+        spelt = {name.casefold(): name for name in known}
         mentioned = [spelt.get(name.casefold(), name) for name in query.mentioned]
-        expected = list(dict.fromkeys([*mentioned, *declared]))
         with first_table(files, settings, expected) as file:
             name, header, stored = file.name, file.schema.names, file.schema.types
-        wanted = expected if query.has_star or query.needs_every_column else mentioned
-        places = match_names(wanted, header, settings.aliases, name)
-        if query.needs_every_column:
+            is_typed = file.is_typed
+        every_column = query.needs_every_column or (every_column and query.has_star)
+        wanted = [*mentioned, *known] if query.has_star or every_column else mentioned
+        places, structs = find_inputs(wanted, mentioned, header, settings, name)
+        if every_column:
             named = {place: column for column, place in places.items()}
             places = {named.get(place, column): place for place, column in enumerate(header)}
         places = dict(sorted(places.items(), key=lambda item: item[1]))
-        unknown = [
-            column
-            for column in places
-            if column not in declared and is_text(stored[places[column]])
-        ]
-        profiles = profile_columns(files, settings, unknown, expected) if unknown else {}
-        kinds = {**{column: profile.kind for column, profile in profiles.items()}, **declared}
+        types = {column: stored[place] for column, place in places.items()}
+        unknown = [column for column in places if column not in declared and is_text(types[column])]
+        kinds = {
+            **guessed_kinds(files, settings, [] if is_typed else unknown, expected),
+            **declared,
+        }
         return cls(
+            files,
             settings,
             {column: kinds.get(column, "text") for column in places},
-            expected,
+            types,
+            list(expected),
             [column for column in places if column not in mentioned],
             header,
+            structs,
         )
 
-    def read(self, files: Sequence[str]) -> Iterator[Records]:
-        for name in files:
-            yield from self._read_file(name)
+    def query_kinds(self) -> dict[str, Kind]:
+        found = {
+            name: self.kinds[name] if is_text(stored) else kind_of(stored)
+            for name, stored in self.stored.items()
+            if name not in self.optional or name.partition(".")[0] in self.structs
+        }
+        return {n: "number" if kind == "integer" else kind for n, kind in found.items() if kind}
+
+    def read(self, files: Sequence[str] | None = None) -> Iterator[Records]:
+        for name in files or self.files:
+            for records in self._read_file(name):
+                yield replace(records, columns=with_structs(records.columns, self.structs))
 
     def _read_file(self, name: str) -> Iterator[Records]:
         """First a batch without rows, on which the query's mistakes show before the scan."""
@@ -77,3 +102,41 @@ class QueryInput:
             yield typed(replace(no_rows, columns=columns), self.kinds, spellings)
             for records in file.read(places):
                 yield typed(records, self.kinds, spellings)
+
+
+def guessed_kinds(
+    files: Sequence[str], settings: SourceSection, names: Collection[str], expected: Collection[str]
+) -> dict[str, CellKind]:
+    profiles = profile_columns(files, settings, names, expected) if names else {}
+    return {name: profile.query_kind for name, profile in profiles.items()}
+
+
+def find_inputs(
+    wanted: Iterable[str],
+    parents: Iterable[str],
+    header: Sequence[str],
+    settings: SourceSection,
+    file: str,
+) -> tuple[dict[str, int], list[str]]:
+    """The places of the wanted columns, and those of `parents` that turn out to be structs."""
+    places = match_names(dict.fromkeys(wanted), header, settings.aliases, file)
+    structs = []
+    for parent in parents:
+        prefix = f"{parent.casefold()}."
+        fields = {name: at for at, name in enumerate(header) if name.casefold().startswith(prefix)}
+        if fields and parent not in places:
+            structs.append(parent)
+            places |= {name: at for name, at in fields.items() if at not in places.values()}
+    return places, structs
+
+
+def with_structs(columns: Mapping[str, pa.Array], structs: Iterable[str]) -> dict[str, pa.Array]:
+    """Gathers the columns `struct.field`, so that SQL finds them as it does in BigQuery."""
+    gathered = dict(columns)
+    for struct in structs:
+        names = [name for name in gathered if name.casefold().startswith(f"{struct.casefold()}.")]
+        fields = {name[len(struct) + 1 :]: gathered.pop(name) for name in names}
+        inner = dict.fromkeys(name.partition(".")[0] for name in fields if "." in name)
+        if fields := with_structs(fields, inner):
+            gathered[struct] = pa.StructArray.from_arrays(list(fields.values()), list(fields))
+    return gathered

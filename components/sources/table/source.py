@@ -1,60 +1,88 @@
-"""Rows from CSV, JSON Lines and Parquet files, through the task's query if it has one."""
+"""Rows from files of tables, through the task's query if it has one.
 
+The SQL modules are imported where a query needs them, since sqlglot is slow to load.
+"""
+
+import contextlib
 import functools
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 
 from components.sources.base import ROW_NUMBER, Chunk, Source, arrow_type
 from components.sources.files import fingerprint
+from components.sources.locations import files_without, is_bigquery, resolved
 from components.sources.table.formats import first_table, open_table, table_files
+from components.sources.table.table_file import TableFile
+from components.sources.values.arrays import is_text
 from components.sources.values.canonical import check_schema, find_columns, to_chunk
-from components.sources.values.records import Records, gathered
+from components.sources.values.records import Records, gathered, match_names
 from components.sources.values.spellings import Spellings
+from modules.errors import InputError
+from modules.task.section import Kind
+from modules.task.source import SourceSection
 
 if TYPE_CHECKING:
-    from components.sources.table.query_input import QueryInput
-    from components.sources.table.sql import Query
+    from components.sources.sql.query import Query
+    from components.sources.table.computed import Computer, Plan
+    from components.sources.table.query_tables import Inputs, QueryTables
 
-_QUERY = "source.query"
 # Rows, and what makes a chunk with a given id of them, or of the first of them.
 _Step = tuple[Records, Callable[[Records, str], Chunk]]
 
 
 @dataclass(frozen=True)
-class Part:
+class FileGroup:
     number: int
     files: Sequence[str]
-    query_input: "QueryInput | None"
+    # What the training query reads, by table.
+    inputs: "Inputs | None" = None
 
 
 class TableSource(Source):
+    held_out: Sequence[str] = ()
+
+    def files(self) -> Sequence[str]:
+        return [*self._data_files(), *_joined_files(self.task.source, self.for_training)]
+
     def version(self) -> str:
-        version, query = fingerprint(self._files()), self._query()
-        return f"{version}-{uuid.uuid4().hex}" if query and query.is_volatile else version
+        files = self._files()
+        if not self._trains_on_query:
+            return fingerprint(files)
+        tables, versions = self._checked_tables(files), [fingerprint(files)]
+        for name, location in sorted(self.task.source.tables.items()):
+            if name in tables.query.tables and is_bigquery(location):
+                versions.append(tables.plan(name, {}).version())
+            elif name in tables.query.tables:
+                versions.append(fingerprint(table_files(resolved(location))))
+        return "-".join([*versions, uuid.uuid4().hex] if tables.query.is_volatile else versions)
 
-    def parts(self) -> Sequence[Part]:
-        """One for each file, unless the query or the row limit must see all the rows."""
-        files, query, query_input = self._files(), self._query(), None
-        if query:
-            from components.sources.table.query_input import QueryInput
+    def parts(self) -> Sequence[FileGroup]:
+        """One for each file, unless the row limit or the query must see more at once."""
+        files, inputs, together = self._files(), None, bool(self.row_limit)
+        if self._trains_on_query:
+            inputs, together = self._inputs, together or not self._query().is_row_wise
+        elif self.task.source.query and self.task.source.tables:
+            together = True  # So that the joined tables are read once.
+        if together:
+            return [FileGroup(0, files, inputs)]
+        # A part is pickled with all that it holds, and there may be thousands.
+        return [
+            FileGroup(number, [file], inputs and {n: replace(inputs[n], files=()) for n in inputs})
+            for number, file in enumerate(files)
+        ]
 
-            query_input = QueryInput.plan(query, files, self.task.source, self.columns)
-        if self.row_limit or (query and not query.is_row_wise):
-            return [Part(0, files, query_input)]
-        return [Part(number, [file], query_input) for number, file in enumerate(files)]
-
-    def read_part(self, part: Part) -> Iterator[Chunk]:
-        query = self._query()
-        if query is None or part.query_input is None:
+    def read_part(self, part: FileGroup) -> Iterator[Chunk]:
+        if part.inputs is None:
             steps = self._plain_steps(part.files)
-        elif query.is_row_wise:
-            steps = self._row_wise_steps(part.files, query, part.query_input)
+        elif self._query().is_row_wise and self.task.source.table in part.inputs:
+            steps = self._row_wise_steps(part.files, part.inputs)
         else:
-            steps = self._whole_table_steps(part.files, query, part.query_input)
+            steps = self._whole_table_steps(part.inputs)
         remaining = self.row_limit
         for index, (records, convert) in enumerate(steps):
             chunk = convert(records, f"{part.number:06}-{index:06}")
@@ -67,59 +95,163 @@ class TableSource(Source):
                 remaining -= chunk.rows.num_rows
             yield chunk
 
-    def _query(self) -> "Query | None":
-        settings = self.task.source
-        if not (self.for_training and settings.query):
-            return None
-        from components.sources.table.sql import Query  # sqlglot is slow to import.
+    def query_kinds(self) -> dict[str, Kind]:
+        main = self._inputs.get(self.task.source.table) if self._trains_on_query else None
+        return main.query_kinds() if main else {}
 
-        return Query(settings.query, [settings.table], _QUERY)
+    def row_columns(self) -> list[str] | None:
+        if not self._trains_on_query:
+            return None
+        from components.sources.sql.row_query import row_columns
+
+        return row_columns(self.task, self._tables(self._files()).lineage, self._count)
+
+    @property
+    def _trains_on_query(self) -> bool:
+        return self.for_training and bool(self.task.source.query)
+
+    def _query(self) -> "Query":
+        from components.sources.sql.query import Query
+
+        return Query.of_task(self.task.source)
+
+    def _tables(self, files: Sequence[str]) -> "QueryTables":
+        from components.sources.table.query_tables import QueryTables
+
+        return QueryTables.of_task(self.task, files)
+
+    def _checked_tables(self, files: Sequence[str]) -> "QueryTables":
+        from components.sources.sql.skew import check_skew
+
+        tables = self._tables(files)
+        check_skew(self.task, tables.lineage, tables.is_whole)
+        return tables
+
+    @functools.cached_property
+    def _inputs(self) -> "Inputs":
+        """Kept, since it may cost a pass over the data."""
+        tables = self._checked_tables(self._files())
+        return tables.inputs({self.task.source.table, *tables.query.tables})
+
+    def _data_files(self) -> list[str]:
+        settings = self.task.source
+        return data_files(self.location, settings, self.held_out, self.for_training)
 
     def _files(self) -> list[str]:
-        files, query = table_files(self.location), self._query()
-        expected = [*self.columns, *(query.mentioned if query else ())]
-        with first_table(files, self.task.source, expected):
+        files = self._data_files()
+        with first_table(files, self.task.source, self._expected):
             return files
 
-    def _plain_steps(self, files: Sequence[str]) -> Iterator[_Step]:
+    @property
+    def _expected(self) -> list[str]:
+        return [*self.columns, *self.task.source.types]
+
+    def _open_files(self, files: Sequence[str]) -> Iterator[TableFile]:
         for name in files:
-            with open_table(name, self.task.source, self.columns) as file:
+            with open_table(name, self.task.source, self._expected) as file:
                 if file.has_rows:
-                    check_schema(self, file.schema, name)
+                    yield file
+
+    def _plain_steps(self, files: Sequence[str]) -> Iterator[_Step]:
+        computer, checked = None, False
+        with contextlib.ExitStack() as stack:
+            for file in self._open_files(files):
+                plan, header = None, file.schema.names
+                if self._may_compute(header, file.name):
+                    computer = computer or stack.enter_context(contextlib.closing(self._computer()))
+                    plan = self._computing_plan(computer, file)
+                if computer and plan:
+                    if plan.query.is_grouped and not checked:
+                        computer.check_groups(plan, self._sources(computer, files))
+                        checked = True
+                    yield from self._computing_steps(computer, plan, file)
+                else:
+                    check_schema(self, file.schema, file.name)
                     convert = self._converter(file.separator)
-                    for records in file.read(find_columns(self, file.schema.names, name)):
+                    for records in file.read(find_columns(self, header, file.name)):
                         yield records, convert
 
-    def _row_wise_steps(
-        self, files: Sequence[str], query: "Query", query_input: "QueryInput"
+    def _may_compute(self, header: Sequence[str], file: str) -> bool:
+        settings = self.task.source
+        if self.for_training or not settings.query:
+            return False
+        absent = set(self.columns) - set(match_names(self.columns, header, settings.aliases, file))
+        text = settings.query.casefold()
+        return any(name in self.task.features.kinds or name.casefold() in text for name in absent)
+
+    def _computer(self) -> "Computer":
+        from components.sources.table.computed import Computer
+
+        return Computer(self.task)
+
+    def _computing_plan(self, computer: "Computer", file: TableFile) -> "Plan | None":
+        """A model of release 0.1.0 does not record the kinds, so the file has to show them."""
+        from components.sources.table.query_input import guessed_kinds
+
+        if (plan := computer.plan(file.schema.names, file.name)) is None:
+            return None
+        texts = [name for name, at in plan.places.items() if is_text(file.schema.types[at])]
+        unknown = [name for name in texts if name not in plan.kinds]
+        guessed = guessed_kinds([file.name], self.task.source, unknown, self._expected)
+        return plan._replace(kinds={**guessed, **plan.kinds})
+
+    def _sources(
+        self, computer: "Computer", files: Sequence[str]
+    ) -> Iterator[tuple[Records, Spellings]]:
+        for file in self._open_files(files):
+            if plan := computer.plan(file.schema.names, file.name):
+                spellings = Spellings(self.task.source, file.separator)
+                yield from ((records, spellings) for records in file.read(plan.places))
+
+    def _computing_steps(
+        self, computer: "Computer", plan: "Plan", file: TableFile
     ) -> Iterator[_Step]:
+        settings, header = self.task.source, file.schema.names
+        given = match_names(self.columns, header, settings.aliases, file.name)
+        spellings, convert = Spellings(settings, file.separator), self._converter(file.separator)
+        for records in file.read({**plan.places, **given}):
+            sources = {name: records.columns[name] for name in plan.places}
+            computed = computer.compute(plan, replace(records, columns=sources), spellings)
+            rows = np.searchsorted(records.numbers, computed.numbers)
+            columns = {name: records.columns[name].take(rows) for name in given}
+            yield replace(computed, columns={**columns, **computed.columns}), convert
+
+    def _row_wise_steps(self, files: Sequence[str], inputs: "Inputs") -> Iterator[_Step]:
+        from components.sources.sql.session import open_session
+
+        query, main = self._query(), inputs[self.task.source.table]
         spellings = Spellings(self.task.source)
-        with query.session(query_input.header) as session:
+        with open_session(query) as session:
+            session.header = main.header
 
             def convert(records: Records, chunk_id: str) -> Chunk:
                 kept = session.apply(records)
                 return to_chunk(self, kept, spellings, chunk_id, len(records) - len(kept))
 
-            for records in query_input.read(files):
+            for records in main.read(files):
                 if len(records) or records.rejects:
                     yield records, convert
                 else:
                     result = pa.table(dict(session.apply(records).columns))
-                    check_schema(self, result.schema, f"{_QUERY} over {records.file}")
+                    check_schema(self, result.schema, f"{query.origin} over {records.file}")
 
-    def _whole_table_steps(
-        self, files: Sequence[str], query: "Query", query_input: "QueryInput"
-    ) -> Iterator[_Step]:
+    def _whole_table_steps(self, inputs: "Inputs") -> Iterator[_Step]:
         """Rows that the query merges or drops count as filtered."""
-        unused = 0
-        with query.session(query_input.header) as session:
-            for records in query_input.read(files):
-                session.load(self.task.source.table, records.columns, len(records))
+        from components.sources.sql.session import open_session
+        from components.sources.table.query_tables import load_joined
+
+        query, table, unused = self._query(), self.task.source.table, 0
+        with open_session(query) as session:
+            session.header = inputs[table].header
+            for records in load_joined(session, inputs, self.task.source):
+                yield records, self._only_rejects
+            for records in inputs[table].read():
+                session.load(table, records.columns, len(records))
                 unused += len(records)
                 if records.rejects:
                     yield records, self._only_rejects
                 elif not unused:
-                    check_schema(self, session.result().schema, _QUERY)
+                    check_schema(self, session.result().schema, query.origin)
             convert = self._converter()
             for records in gathered(self._numbered(session.result())):
                 unused -= len(records)
@@ -127,6 +259,11 @@ class TableSource(Source):
         if unused > 0:
             nothing = Records.of_batch(self.location, self._no_rows(), 1)
             yield nothing, functools.partial(self._only_rejects, filtered=unused)
+
+    def _count(self, sql: str) -> int:
+        from components.sources.table.query_tables import count
+
+        return count(sql, self._inputs, self.task.source)
 
     def _numbered(self, batches: pa.RecordBatchReader) -> Iterator[Records]:
         first_row = 1
@@ -144,3 +281,25 @@ class TableSource(Source):
     def _no_rows(self) -> pa.RecordBatch:
         fields = [(name, arrow_type(kind)) for name, kind in self.columns.items()]
         return pa.RecordBatch.from_pylist([], pa.schema([*fields, (ROW_NUMBER, pa.int64())]))
+
+
+def data_files(
+    location: str, settings: SourceSection, held_out: Sequence[str] = (), needs_tables: bool = True
+) -> list[str]:
+    """A folder of data may also hold the evaluation data and the joined tables."""
+    files, joined = table_files(location), _joined_files(settings, needs_tables)
+    files = files_without(files, joined) or files
+    if kept := files_without(files, files_without(held_out, joined)):
+        return kept
+    raise InputError(
+        f"{location} is the training data and lies within the evaluation data, so the gate would "
+        "judge the model on rows that it has seen. Give other rows, or leave --eval-data out."
+    )
+
+
+def _joined_files(settings: SourceSection, are_needed: bool) -> list[str]:
+    files = []
+    for location in settings.tables.values():
+        with contextlib.suppress(*([] if are_needed else [InputError])):
+            files += [] if is_bigquery(location) else table_files(resolved(location))
+    return files

@@ -136,10 +136,10 @@ def test_types_convert_and_only_null_is_missing(bigquery):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"query": "SELECT [x] AS x, y FROM data"}, r"column 'x' .* x\[SAFE_OFFSET\(0\)\]"),
+        ({"query": "SELECT x, [y] AS y FROM data"}, r"column 'y' .* y\[SAFE_OFFSET\(0\)\]"),
         ({"features": {"unusd": "text"}}, "no column 'unusd'. Did you mean 'unused'"),
         ({"query": "SELECT z FROM data"}, "BigQuery refused the request: .*z"),
-        ({"query": "SELECT * FROM data; DROP TABLE shop.orders"}, "must be one statement"),
+        ({"query": "SELECT * FROM data; DROP TABLE shop.orders"}, "one SELECT statement"),
         ({"query": "SELECT * FROM `my-project.old.data`"}, "in place of the data given"),
         ({"cloud": {"max_gb_billed": 2.0}}, "would bill 3.00 GB, over the cap of 2 GB"),
         ({"split": {"method": "position"}}, "has no row order"),

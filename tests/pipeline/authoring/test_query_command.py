@@ -82,7 +82,7 @@ def test_wide_rows_are_shown_one_field_to_a_line(query, tmp_path):
     [
         (["SELECT result FROM data"], "Did you mean 'Results'"),
         (["SELECT results FROM data", "--chart"], "must hold numbers"),
-        (["--set", "train.seed=1"], "only these keys"),
+        (["--set", "train.seed=1"], "only source.* keys"),
     ],
 )
 def test_mistakes_are_explained(query, data, arguments, message):
