@@ -1,12 +1,10 @@
-"""Trainer: streams the transformed examples into Keras, and exports the model."""
+"""Trainer: fits a model to the transformed examples, and exports it."""
 
 import dataclasses
-import functools
+import json
 import time
 import uuid
-from collections.abc import Sequence
 
-import keras
 import tensorflow as tf
 import tensorflow_transform as tft
 from tfx import components as stock
@@ -14,46 +12,34 @@ from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import standard_artifacts
 from tfx.utils import path_utils
 
-from components.artifacts import examples, statistics
+from components.artifacts import statistics, transformed
 from components.base import storage
 from components.base.step import Call, Step, StepExecutor, step_spec
-from modules.blueprint import Blueprint
-from modules.model import hooks, training
+from modules.model import fitting, training
 from modules.model.card import CARD_FILE, CARD_SECTIONS, ModelCard, tensor_names
 from modules.model.export import export
-from modules.model.training_data import TrainingData, sample_of
+from modules.task import Task
 from modules.task.section import Kind
-from modules.tensors import Tensors
 
 HISTORY_FILE = "history.json"
+HYPERPARAMETERS_FILE = "best_hyperparameters.txt"
 _MADE_UP = {"date": "2020-01-31", "timestamp": "2020-01-31 12:00:00", "text": "some words"}
 _LEAST_ROWS_SHOWN = 10
-_OPEN_SHARDS = 256
-_SHUFFLE_ROWS = 8192
-_VALIDATION_BATCH_ROWS, _VALIDATION_BATCHES = 4096, 16
 
 
 class Executor(StepExecutor):
     def run(self, call: Call) -> None:
-        task, raw_uri = call.task, call.inputs["raw_examples"].uri
-        keras.backend.clear_session(free_memory=False)
-        keras.utils.set_random_seed(task.train.seed)
+        task, hyperparameters = call.task, _hyperparameters(call)
+        most_rows = training.most_rows(fitting.tuned(task, hyperparameters).train)
+        problem = transformed.problem_of(call, most_rows)
+        model, target, history = fitting.fit(problem, hyperparameters)
+
         transform = tft.TFTransformOutput(storage.literal(call.inputs["transform_graph"].uri))
         described = statistics.read(statistics.path(call.inputs["statistics"].uri, "train"))
         seen = statistics.by_column(described)
-        target = statistics.target(task.label, seen[task.label.column])
-        data = _training_data(call, transform, examples.RowCounts.of(raw_uri).fit)
-        sample = functools.partial(sample_of, data, target)
-        blueprint = Blueprint.from_metadata(
-            transform, task.label.column, target.outputs, task.model, data.rows, sample
-        )
-        model = hooks.build_model(task, blueprint)
-        with hooks.blaming_module():
-            history = training.train(model, target, data, task.train)
-
         card = ModelCard(
             model_id=uuid.uuid4().hex,
-            settings=task.only(*CARD_SECTIONS),
+            settings=_as_read(call).only(*CARD_SECTIONS),
             target=target,
             tensor_names=tensor_names([*task.features.kinds, task.key.column, task.label.output]),
             example={
@@ -70,49 +56,30 @@ class Trainer(Step, stock.Trainer):
     SPEC_CLASS = step_spec(
         stock.Trainer.SPEC_CLASS,
         inputs={
+            "transform_graph": standard_artifacts.TransformGraph,
             "raw_examples": standard_artifacts.Examples,
             "statistics": standard_artifacts.ExampleStatistics,
         },
+        optional_inputs={"hyperparameters": standard_artifacts.HyperParameters},
     )
     EXECUTOR_SPEC = ExecutorClassSpec(Executor)
-    SECTIONS = (*CARD_SECTIONS, "module", "model", "train")
+    SECTIONS = tuple(dict.fromkeys(CARD_SECTIONS + transformed.SECTIONS))
 
 
-def _training_data(call: Call, transform: tft.TFTransformOutput, rows: int) -> TrainingData:
-    uri, task = call.inputs["examples"].uri, call.task
-    spec = transform.transformed_feature_spec()
-
-    @tf.autograph.experimental.do_not_convert
-    def parse(records: tf.Tensor) -> tuple[Tensors, tf.Tensor]:
-        features = tf.io.parse_example(records, spec)
-        return features, features.pop(task.label.column)
-
-    def batches(parts: Sequence[examples.Part], size: int) -> tf.data.Dataset:
-        records = _records(examples.shards(uri, *parts), task.train.seed)
-        # The shuffle buffer would hold all of so few rows anyway.
-        records = records.cache() if rows <= _SHUFFLE_ROWS else records
-        shuffled = records.shuffle(_SHUFFLE_ROWS, task.train.seed).repeat()
-        return shuffled.batch(size, drop_remainder=True).map(parse).prefetch(4)
-
-    # With a handful of rows, none may have fallen into the validation part.
-    held_out = examples.shards(uri, "validation") or examples.shards(uri, "fit")
-    validation = _records(held_out, task.train.seed, same_order=True).batch(_VALIDATION_BATCH_ROWS)
-    return TrainingData(
-        functools.partial(batches, ["fit"]),
-        functools.partial(batches, examples.SPLITS["train"]),
-        validation.take(_VALIDATION_BATCHES).map(parse),
-        rows,
-    )
+def _hyperparameters(call: Call) -> fitting.Hyperparameters:
+    """As the stock Tuner writes them."""
+    if "hyperparameters" not in call.inputs:
+        return {}
+    path = storage.join(call.inputs["hyperparameters"].uri, HYPERPARAMETERS_FILE)
+    return storage.read_json(path)["values"]
 
 
-def _records(shards: Sequence[str], seed: int, same_order: bool = False) -> tf.data.Dataset:
-    """A row from each shard in turn, since a sorted file gives shards that differ."""
-    read = functools.partial(tf.data.TFRecordDataset, compression_type="GZIP")
-    return (
-        tf.data.Dataset.from_tensor_slices(list(shards))
-        .shuffle(len(shards), seed, reshuffle_each_iteration=not same_order)
-        .interleave(tf.autograph.experimental.do_not_convert(read), min(len(shards), _OPEN_SHARDS))
-    )
+def _as_read(call: Call) -> Task:
+    """With the kinds that the query's columns were read as, which prediction must follow."""
+    kinds = call.inputs["raw_examples"].get_string_custom_property("query_kinds")
+    types = {**json.loads(kinds or "{}"), **call.task.source.types}
+    source = call.task.source.model_copy(update={"types": types})
+    return call.task.model_copy(update={"source": source})
 
 
 def _typical(kind: Kind, seen: statistics.FeatureStatistics) -> float | str | None:
@@ -125,13 +92,18 @@ def _typical(kind: Kind, seen: statistics.FeatureStatistics) -> float | str | No
 
 def _write_history(history: training.History, uri: str) -> None:
     storage.write_json(storage.join(uri, HISTORY_FILE), dataclasses.asdict(history))
-    for name, losses in (("train", history.loss), ("validation", history.validation_loss)):
+    curves = {
+        "train": {"loss": history.loss},
+        "validation": {"loss": history.validation_loss, **history.metrics},
+    }
+    for name, by_tag in curves.items():
         # For TensorBoard. TensorFlow 2.21 has `tf.summary.scalar` only if that is installed.
         with tf.io.TFRecordWriter(_event_file(uri, name)) as writer:
             writer.write(tf.compat.v1.Event(file_version="brain.Event:2").SerializeToString())
-            for step, loss in zip(history.steps, losses, strict=True):
+            for index, step in enumerate(history.steps):
                 event = tf.compat.v1.Event(step=step, wall_time=time.time())
-                event.summary.value.add(tag="loss", simple_value=loss)
+                for tag, values in by_tag.items():
+                    event.summary.value.add(tag=tag, simple_value=values[index])
                 writer.write(event.SerializeToString())
 
 

@@ -1,7 +1,8 @@
 """What a `build_model` function is given."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
 
 import keras
 import numpy as np
@@ -34,6 +35,8 @@ class Blueprint:
     training_rows: int
     # Reads training rows, for a layer that adapts to them.
     sample: Callable[[], Sample]
+    # The Tuner's choices, other than settings. Empty without a Tuner.
+    hyperparameters: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
     def from_metadata(

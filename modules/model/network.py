@@ -1,15 +1,14 @@
 """The wide-and-deep model that follows from the transformed metadata."""
 
-import math
-
 import keras
 import numpy as np
 import tensorflow as tf
 
-from modules.blueprint import Blueprint
+from modules.blueprint import Blueprint, Sample
 from modules.errors import InputError
 from modules.model import deep, wide
-from modules.preprocessing import CROSSES, RANKS, WORDS
+from modules.model.layers import matrix
+from modules.preprocessing import CROSSES, OUTPUTS, RANKS, SETS, WORDS
 from modules.tensors import Tensors
 
 EMBEDDING_SCALE = 0.3
@@ -28,9 +27,13 @@ class WideAndDeep(keras.Model):
     def __init__(self, blueprint: Blueprint) -> None:
         super().__init__()
         sample, outputs, settings = blueprint.sample(), blueprint.outputs, blueprint.settings
+        # A vocabulary without an extra bucket gives -1 for an unseen value, so one is added here.
+        self._unseen = {name: size for name, size in blueprint.sizes.items() if name not in OUTPUTS}
+        sizes = {name: size + (name in self._unseen) for name, size in blueprint.sizes.items()}
+        sample = Sample(self._indexed(sample.features), sample.labels)
         self.bags, self.texts, self.embeddings, numeric = {}, {}, {}, []
         for name, values in blueprint.inputs.items():
-            size, seen = blueprint.sizes.get(name), sample.features[name]
+            size, seen = sizes.get(name), sample.features[name]
             if size is None and (values.sparse or values.dtype == "string"):
                 raise InputError(
                     f"The default model cannot take preprocess_fn's output '{name}'. Make it dense"
@@ -40,7 +43,7 @@ class WideAndDeep(keras.Model):
                 numeric.append(name)
             elif name == WORDS:
                 self.texts[name] = wide.word_bag(seen, size, outputs)
-            elif values.sparse:
+            elif values.sparse and name != SETS:
                 self.texts[name] = wide.term_bag(seen, size, outputs, sample.labels)
             else:
                 self.bags[name] = wide.category_bag(seen, size, outputs)
@@ -61,6 +64,7 @@ class WideAndDeep(keras.Model):
         self.built = True
 
     def call(self, features: Tensors, training: bool = False) -> tf.Tensor:
+        features = self._indexed(features)
         # `call` directly: Keras's wrapper adds only tracing time here.
         parts = [bag.call(features[name]) for name, bag in self.bags.items()]
         texts = [bag.call(features[name], training) for name, bag in self.texts.items()]
@@ -69,6 +73,15 @@ class WideAndDeep(keras.Model):
             parts.append(self.ensemble.call(inputs, features.get(RANKS), training))
             texts = [self._trusted(text, features, training) for text in texts]
         return tf.add_n(parts + texts) + OFFSET_GAIN * self.offset.value
+
+    def _indexed(self, features: Tensors) -> Tensors:
+        indexed = dict(features)
+        for name in sorted(self._unseen.keys() & features.keys()):
+            ids = getattr(features[name], "values", features[name])
+            ids = tf.where(ids < 0, tf.cast(self._unseen[name], ids.dtype), ids)
+            sparse = isinstance(features[name], tf.SparseTensor)
+            indexed[name] = features[name].with_values(ids) if sparse else ids
+        return indexed
 
     def _trusted(self, text: tf.Tensor, features: Tensors, training: bool) -> tf.Tensor:
         """Even useless text can memorise its rows, which would starve the other features.
@@ -82,16 +95,24 @@ class WideAndDeep(keras.Model):
         return tf.where(held_out, tf.stop_gradient(text) * trust, text * tf.stop_gradient(trust))
 
     def _numbers(self, features: Tensors) -> tf.Tensor:
-        return tf.concat([_matrix(features[name]) for name in self._numeric], axis=1)
+        return tf.concat([matrix(features[name]) for name in self._numeric], axis=1)
 
     def _deep_inputs(self, features: Tensors) -> tf.Tensor:
         parts = [
-            EMBEDDING_SCALE * _matrix(tf.gather(table.value, features[name]))
+            EMBEDDING_SCALE * _embedded(table.value, features[name])
             for name, table in self.embeddings.items()
         ]
         if self._numeric:
             parts.append((self._numbers(features) - self._centre) * self._scale)
         return tf.concat(parts, axis=1)
+
+
+def _embedded(table: tf.Variable, ids: tf.Tensor | tf.SparseTensor) -> tf.Tensor:
+    """Side by side for categories; for a set, the sum of its members over the root of its size."""
+    if isinstance(ids, tf.SparseTensor):
+        members = tf.gather(table, ids.values)
+        return tf.math.unsorted_segment_sqrt_n(members, ids.indices[:, 0], ids.dense_shape[0])
+    return matrix(tf.gather(table, ids))
 
 
 def _standardisation(numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -111,9 +132,5 @@ def _row_hashes(features: Tensors) -> tf.Tensor:
         else values
         for _, values in sorted(features.items())
     ]
-    joined = tf.concat([_matrix(column) for column in columns], axis=1)
+    joined = tf.concat([matrix(column) for column in columns], axis=1)
     return tf.cast(tf.fingerprint(joined)[:, :1], tf.int32)
-
-
-def _matrix(values: tf.Tensor) -> tf.Tensor:
-    return tf.reshape(tf.cast(values, tf.float32), [-1, math.prod(values.shape[1:])])

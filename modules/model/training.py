@@ -1,7 +1,6 @@
 """The training loop: whole rounds of steps run inside one TensorFlow call."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import keras
@@ -9,17 +8,23 @@ import numpy as np
 import tensorflow as tf
 
 from modules.errors import InputError
+from modules.model import objective
+from modules.model.compiled import Compiled, KerasOptimizer
 from modules.model.optimizer import Optimizer
+from modules.model.rows import BATCH_BYTES, Rows
+from modules.model.spool import Spool
 from modules.model.target import Target
-from modules.model.training_data import TrainingData, encoded_labels
+from modules.model.training_data import TrainingData
 from modules.task.learning import Train
-from modules.tensors import Tensors
 
 FIXED_ROUNDS = 5
 # Up to this size, the validation rows are too many to spare: training starts again with them.
 SMALL_TABLE_ROWS = 10_000
 # There are more rows then, and the rate falls.
 REFIT_LENGTH = 1.2
+# Under a time split they are the latest rows, so a larger table goes on with them for a while.
+CATCH_UP_LENGTH = 0.3
+BATCH_ROWS = 512
 SHORTEST_ROUND = 10
 # A round is this share of the steps before it.
 ROUND_GROWTH = 0.15
@@ -38,34 +43,39 @@ class History:
     loss: list[float] = field(default_factory=list)
     validation_loss: list[float] = field(default_factory=list)
     kept_step: int = 0
+    # The validation values of the metrics that the model was compiled with.
+    metrics: dict[str, list[float]] = field(default_factory=dict)
+    # The share of each family of models in the blend.
+    blend: dict[str, float] = field(default_factory=dict)
 
 
-def train(model: keras.Model, target: Target, data: TrainingData, settings: Train) -> History:
-    small = data.rows <= SMALL_TABLE_ROWS
-    batch_size = settings.batch_size or (256 if small else 512)
-    loop = _Loop(model, target, data, settings, batch_size)
+def most_rows(settings: Train) -> int | None:
+    """How many rows training can use, if that is known beforehand."""
+    steps = settings.max_steps
+    return None if steps is None else steps * (settings.batch_size or BATCH_ROWS)
+
+
+def train(model: keras.Model, target: Target, data: TrainingData, settings: Train) -> "Loop":
+    """Learns from the fit part alone. `Loop.finish` then adds the validation part."""
+    loop = Loop(model, target, data, settings)
     if settings.max_steps is not None:
         _train_exactly(loop, settings.max_steps)
-        return loop.history
-    initial = model.get_weights()
-    epoch = data.rows // batch_size
+        return loop
+    epoch = data.rows // loop.batch_size
+    small = data.rows <= SMALL_TABLE_ROWS and not loop.has_own_optimizer
     most_steps = max(SMALL_TABLE_STEPS if small else LARGE_TABLE_STEPS, MAX_EPOCHS * epoch)
     _train_until_no_gain(loop, epoch, most_steps)
-    if small:
-        model.set_weights(initial)
-        loop.restart(data.all_batches(batch_size))
-        loop.run(_falling_rates(math.ceil(loop.history.kept_step * REFIT_LENGTH)))
-    return loop.history
+    return loop
 
 
-def _train_exactly(loop: "_Loop", steps: int) -> None:
+def _train_exactly(loop: "Loop", steps: int) -> None:
     for round_rates in np.array_split(_falling_rates(steps), FIXED_ROUNDS):
         if len(round_rates):
             loop.record(loop.run(round_rates))
     loop.history.kept_step = steps
 
 
-def _train_until_no_gain(loop: "_Loop", epoch: int, most_steps: int) -> None:
+def _train_until_no_gain(loop: "Loop", epoch: int, most_steps: int) -> None:
     """Leaves the model with the averaged weights that had the lowest validation loss."""
     model, history = loop.model, loop.history
     best_loss, best_weights = math.inf, model.get_weights()
@@ -82,7 +92,7 @@ def _train_until_no_gain(loop: "_Loop", epoch: int, most_steps: int) -> None:
         loop.set_trainable_weights(average)
         loss = loop.record(float(np.mean(losses)))
         idle_rounds += 1
-        if loss < best_loss - LEAST_GAIN * history.validation_loss[0]:
+        if loss < best_loss - LEAST_GAIN * abs(history.validation_loss[0]):
             idle_rounds, last_gain = 0, loop.steps
         if loss < best_loss:
             best_loss, best_weights, history.kept_step = loss, model.get_weights(), loop.steps
@@ -97,48 +107,79 @@ def _falling_rates(steps: int) -> np.ndarray:
     return np.minimum(1.0, np.linspace(2, 0, steps, endpoint=False))
 
 
-class _Loop:
+class Loop:
     def __init__(
-        self,
-        model: keras.Model,
-        target: Target,
-        data: TrainingData,
-        settings: Train,
-        batch_size: int,
+        self, model: keras.Model, target: Target, data: TrainingData, settings: Train
     ) -> None:
         self.model = model
         self.history = History()
         self.steps = 0
-        self._target, self._rate = target, settings.learning_rate
-        self._batches = iter(data.batches(batch_size))
-        self._validation = data.validation
+        self._target, self._data, self._settings = target, data, settings
+        usual_rows = BATCH_ROWS // 2 if data.rows <= SMALL_TABLE_ROWS else BATCH_ROWS
+        self.batch_size = settings.batch_size or min(
+            usual_rows, data.fit.first.rows_within(BATCH_BYTES)
+        )
+        self._learn_from(data.fit)
+        self._validation = list(data.validation.slices())
         if not model.built:
-            model(next(self._batches)[0])
+            model(self._validation[0].features)
         self._variables = model.trainable_variables
-        self._optimizer = Optimizer(self._variables, settings.weight_decay, batch_size)
-        stepping = tf.type_spec_from_value(self._batches), tf.TensorSpec([None])
-        self._steps = tf.function(self._run_steps, stepping, autograph=False)
+        self._refits = settings.max_steps is None and data.rows <= SMALL_TABLE_ROWS
+        self._initial = model.get_weights() if self._refits else []
+        own = model.inner.optimizer if isinstance(model, Compiled) else None
+        self.has_own_optimizer = own is not None
+        self._optimizer = (
+            KerasOptimizer(own, self._variables, settings)
+            if self.has_own_optimizer
+            else Optimizer(self._variables, settings.weight_decay, self.batch_size)
+        )
+        rows, plan = data.validation.spec(), tf.TensorSpec([None, self.batch_size], tf.int64)
+        self._steps = tf.function(
+            self._run_steps, [rows, plan, tf.TensorSpec([None])], autograph=False
+        )
         self._validate = tf.function(
-            self._total_loss, data.validation.element_spec, autograph=False
+            lambda rows: self._loss(rows, training=False), [rows], autograph=False
         )
 
     def run(self, rate_shares: np.ndarray) -> float:
         """Takes one step for each share of the learning rate, and returns the mean loss."""
         self.steps += len(rate_shares)
-        rates = tf.constant(self._rate * rate_shares, tf.float32)
-        return self._checked(self._steps(self._batches, rates))
+        rates, total = (self._settings.learning_rate * rate_shares).astype(np.float32), 0.0
+        while len(rates):
+            if not len(self._plan):
+                self._rows, self._plan = next(self._batches)
+            count = min(len(rates), len(self._plan))
+            total += self._checked(self._steps(self._rows, self._plan[:count], rates[:count]))
+            rates, self._plan = rates[count:], self._plan[count:]
+        return total / len(rate_shares)
 
     def record(self, loss: float) -> float:
         """Ends a round of the history, and returns the validation loss."""
-        total, rows = np.sum([self._validate(*batch) for batch in self._validation], axis=0)
+        total = sum(self._validate(rows)[0] * rows.size for rows in self._validation)
         self.history.steps.append(self.steps)
         self.history.loss.append(loss)
-        self.history.validation_loss.append(self._checked(total / rows))
+        self.history.validation_loss.append(self._checked(total / self._data.validation.size))
+        if isinstance(self.model, Compiled):
+            for name, value in self.model.take_metrics().items():
+                self.history.metrics.setdefault(name, []).append(value)
         return self.history.validation_loss[-1]
 
-    def restart(self, batches: tf.data.Dataset) -> None:
-        self._batches = iter(batches)
-        self._optimizer.reset()
+    def outputs(self, rows: Rows) -> np.ndarray:
+        if isinstance(self.model, Compiled):
+            return np.concatenate([self.model(part.features) for part in rows.slices()])
+        return np.concatenate([self._validate(part)[2] for part in rows.slices()])
+
+    def finish(self) -> None:
+        """Learns from the validation rows too, where they matter."""
+        length = self.history.kept_step
+        if self._refits:
+            self.model.set_weights(self._initial)
+            self._optimizer.reset()
+            self._learn_from(self._data.everything())
+            self.run(_falling_rates(math.ceil(length * REFIT_LENGTH)))
+        elif self._data.places == "times" and self._settings.max_steps is None:
+            self._learn_from(self._data.everything())
+            self.run(np.linspace(1, 0, math.ceil(length * CATCH_UP_LENGTH), endpoint=False))
 
     def trainable_weights(self) -> list[np.ndarray]:
         return [np.array(variable.numpy()) for variable in self._variables]
@@ -146,6 +187,9 @@ class _Loop:
     def set_trainable_weights(self, weights: list[np.ndarray]) -> None:
         for variable, value in zip(self._variables, weights, strict=True):
             variable.value.assign(value)
+
+    def _learn_from(self, spool: Spool) -> None:
+        self._batches, self._plan = spool.batches(self.batch_size), np.empty(0)
 
     def _checked(self, loss: tf.Tensor) -> float:
         if not math.isfinite(loss):
@@ -155,12 +199,11 @@ class _Loop:
             )
         return float(loss)
 
-    def _run_steps(self, batches: Iterator, rates: tf.Tensor) -> tf.Tensor:
+    def _run_steps(self, rows: Rows, plan: tf.Tensor, rates: tf.Tensor) -> tf.Tensor:
         def step(index: tf.Tensor, total: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            features, labels = next(batches)
+            batch = rows.take(plan[index])
             with tf.GradientTape() as tape:
-                loss = tf.reduce_mean(self._losses(features, labels, training=True))
-                penalised = tf.add_n([loss, *self.model.losses])
+                loss, penalised, *_ = self._loss(batch, training=True)
             weights = [variable.value for variable in self._variables]
             self._optimizer.apply(tape.gradient(penalised, weights), rates[index])
             return index + 1, total + loss
@@ -169,19 +212,14 @@ class _Loop:
         _, total = tf.while_loop(
             lambda index, _: index < steps, step, (0, 0.0), parallel_iterations=1
         )
-        return total / tf.cast(steps, tf.float32)
+        return total
 
-    def _total_loss(self, features: Tensors, labels: tf.Tensor) -> tf.Tensor:
-        losses = self._losses(features, labels, training=False)
-        return tf.stack([tf.reduce_sum(losses), tf.cast(tf.size(losses), tf.float32)])
-
-    def _losses(self, features: Tensors, labels: tf.Tensor, training: bool) -> tf.Tensor:
-        target = self._target
-        outputs = self.model(features, training=training)
-        truth = encoded_labels(labels, target)
-        if not target.classes:
-            return tf.square(outputs[:, 0] - truth)
-        logits = outputs + target.prior_logits
-        if target.binary:
-            return tf.nn.sigmoid_cross_entropy_with_logits(tf.cast(truth, tf.float32), logits[:, 0])
-        return tf.nn.sparse_softmax_cross_entropy_with_logits(truth, logits)
+    def _loss(self, rows: Rows, training: bool) -> tuple[tf.Tensor, ...]:
+        """The mean loss, the same with the layers' penalties, and the outputs."""
+        if isinstance(self.model, Compiled):
+            loss = self.model.batch_loss(rows, training)
+            return loss, loss
+        outputs = self.model(rows.features, training=training)
+        losses = objective.row_losses(outputs, rows.labels, self._target)
+        loss = tf.reduce_mean(losses * rows.weights)
+        return loss, tf.add_n([loss, *self.model.losses]), outputs

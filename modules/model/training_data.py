@@ -2,47 +2,52 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Literal
 
-import tensorflow as tf
+import numpy as np
 
 from modules.blueprint import Sample
+from modules.model.rows import Rows
+from modules.model.spool import Spool
 from modules.model.target import Target
 
 SAMPLE_ROWS = 100_000
-SAMPLE_VALUES = 8_000_000
-_SAMPLE_BATCH_ROWS = 1024
+_SAMPLE_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
 class TrainingData:
-    # Endless shuffled batches of (features, label) from the fit part, given their size.
-    batches: Callable[[int], tf.data.Dataset]
-    # The same, from the fit and validation parts together.
-    all_batches: Callable[[int], tf.data.Dataset]
-    validation: tf.data.Dataset
+    fit: Spool
+    # All of the validation part, or a fair sample of a large one.
+    validation: Rows
+    # Reads the fit and validation parts together.
+    everything: Callable[[], Spool]
+    # In the fit part. `fit` holds fewer if a fixed number of steps needs fewer.
     rows: int
+    # What `Rows.places` hold.
+    places: Literal["groups", "times"] | None = None
+
+    @classmethod
+    def in_memory(
+        cls, fit: Rows, validation: Rows, places: Literal["groups", "times"] | None = None
+    ) -> "TrainingData":
+        return cls(
+            Spool([fit], 0), validation, lambda: Spool([fit, validation], 0), fit.size, places
+        )
+
+    def rewound(self, seed: int) -> "TrainingData":
+        """Gives the same batches however many were drawn before, as by a Tuner's other trials."""
+        self.fit.reseed(seed)
+        return self
+
+    def sample_rows(self) -> Rows:
+        rows = self.fit.first
+        return rows.part(0, min(SAMPLE_ROWS, rows.rows_within(_SAMPLE_BYTES)))
 
 
 def sample_of(data: TrainingData, target: Target) -> Sample:
-    wanted = min(data.rows, SAMPLE_ROWS)
-    count = -(-wanted // _SAMPLE_BATCH_ROWS)
-    batches, values = [], 0
-    for features, labels in data.batches(wanted // count).take(count):
-        batches.append((features, encoded_labels(labels, target)))
-        values += sum(int(tf.size(getattr(part, "values", part))) for part in features.values())
-        if values > SAMPLE_VALUES:
-            break
-    features, labels = tf.nest.map_structure(_joined, *batches)
-    return Sample(features, labels.numpy())
-
-
-def encoded_labels(labels: tf.Tensor, target: Target) -> tf.Tensor:
-    if target.classes:
-        return tf.argmax(tf.equal(labels[:, None], target.classes), axis=1)
-    return (labels - target.mean) / target.deviation
-
-
-def _joined(*parts: tf.Tensor) -> tf.Tensor:
-    if isinstance(parts[0], tf.SparseTensor):
-        return tf.sparse.concat(0, list(parts), expand_nonconcat_dims=True)
-    return tf.concat(parts, axis=0)
+    rows = data.sample_rows()
+    labels = rows.labels.numpy()
+    if not target.classes:
+        labels = ((labels - target.baseline) / target.deviation).astype(np.float32)
+    return Sample(rows.features, labels)

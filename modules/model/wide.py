@@ -5,6 +5,8 @@ import numpy as np
 import scipy.sparse
 import tensorflow as tf
 
+from modules.model.layers import Fixed
+
 MAX_WEIGHTS = 2_000_000
 # Categories learn slowly here, since the deep half has them too.
 CATEGORY_SCALE = 0.05
@@ -14,7 +16,7 @@ PRIOR_ROWS = 5
 WORDS_PENALTY = 0.01
 
 
-class Bag(keras.layers.Layer):
+class Bag(Fixed):
     """Sums the scaled weights of each row's ids. An id with a scale of zero has no weight."""
 
     def __init__(
@@ -32,9 +34,9 @@ class Bag(keras.layers.Layer):
         slots[kept] = np.arange(1, len(kept) + 1)
 
         def by_slot(values: np.ndarray) -> keras.Variable:
-            return self._constant(np.append(0, values[kept]).astype(np.float32)[:, None])
+            return self.hold(np.append(0, values[kept]).astype(np.float32)[:, None])
 
-        self.slots, self.scales = self._constant(slots), by_slot(scales)
+        self.slots, self.scales = self.hold(slots), by_slot(scales)
         self.penalties = None if penalties is None else by_slot(penalties)
         self.table = self.add_weight(shape=(len(kept) + 1, outputs), initializer="zeros")
 
@@ -50,13 +52,6 @@ class Bag(keras.layers.Layer):
             return sums
         squares = tf.math.unsorted_segment_sum(tf.square(scales), rows, count)
         return sums * tf.math.rsqrt(squares + 1e-12)
-
-    def _constant(self, value: np.ndarray) -> keras.Variable:
-        variable = self.add_weight(
-            shape=value.shape, dtype=value.dtype.name, initializer="zeros", trainable=False
-        )
-        variable.assign(value)
-        return variable
 
 
 def category_bag(ids: tf.Tensor, size: int, outputs: int) -> Bag:

@@ -15,12 +15,22 @@ class TransformSection(Section):
 
 
 class ModelSection(Section):
+    # Default: both, blended. With `train.max_steps` or the task's own model, the network alone.
+    families: list[Literal["network", "trees"]] | None = Field(None, min_length=1)
     hidden_units: list[PositiveInt] = [128, 64]
     embedding_width: int = Field(8, gt=0)
     # Default: 0.1 for a small table, and none for a large one.
     dropout: float | None = Field(None, ge=0, lt=1)
     # How many deep networks are averaged. Default: 8 for a small table, down to 1 for a large one.
     members: int | None = Field(None, gt=0, le=64)
+    # The most trees in each of the two boosted models.
+    trees: int = Field(400, gt=0, le=5000)
+    # The defaults of these three follow the size of the data.
+    leaves: int | None = Field(None, ge=2, le=31)
+    leaf_rows: int | None = Field(None, gt=0)
+    tree_rate: float | None = Field(None, gt=0, le=0.3)
+    # The share of the columns that each split chooses from.
+    column_share: float = Field(0.5, gt=0, le=1)
 
 
 class Train(Section):

@@ -1,50 +1,28 @@
-import functools
-
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from modules.blueprint import Blueprint
 from modules.errors import InputError
 from modules.model import network, training
 from modules.model.target import Target
-from modules.model.training_data import TrainingData, sample_of
 from modules.preprocessing import text
-from modules.task.learning import ModelSection, Train
+from modules.task.learning import Train
+from tests.modules.model.problems import blueprint_of, data_of, rows_of
 
 NUMBER = Target()
 BINARY = Target(classes=["no", "yes"], shares=[0.5, 0.5])
-SIZES = {"terms": text.TERM_BUCKETS, "words": text.WORD_BUCKETS, "categories": 4}
-
-
-def dataset(features, labels, rows):
-    return tf.data.Dataset.from_tensor_slices((features, labels)).skip(rows.start).take(len(rows))
 
 
 def fitted(features, labels, target, rows, build=network.build_model, **settings):
     """Trains on the first `rows`, of which a tenth validate. Returns the outputs for the others."""
-
-    def batches(part, size):
-        shuffled = dataset(features, labels, part).cache().shuffle(len(part), 0)
-        return shuffled.repeat().batch(size, drop_remainder=True)
-
     keras.utils.set_random_seed(0)
-    fit = range(rows // 10, rows)
-    data = TrainingData(
-        functools.partial(batches, fit),
-        functools.partial(batches, range(rows)),
-        dataset(features, labels, range(fit.start)).batch(4096),
-        len(fit),
-    )
-    inputs = {
-        name: keras.Input((None,), sparse=isinstance(values, tf.SparseTensor))
-        for name, values in features.items()
-    }
-    sample = functools.partial(sample_of, data, target)
-    model = build(Blueprint(inputs, SIZES, target.outputs, ModelSection(), len(fit), sample))
-    history = training.train(model, target, data, Train(**settings))
-    return model(tf.nest.map_structure(tf.identity, features)).numpy()[rows:, 0], history
+    everything = rows_of(features, labels, target.classes)
+    data = data_of(everything.part(0, rows))
+    model = build(blueprint_of(data, target))
+    loop = training.train(model, target, data, Train(**settings))
+    loop.finish()
+    return loop.outputs(everything)[rows:, 0], loop.history
 
 
 def xor(rows):
@@ -85,7 +63,7 @@ def test_one_telling_word_is_found_among_many(name):
     assert np.mean((logits > 0) == (labels[600:] == "yes")) > 0.95
 
 
-def test_noise_stops_training_early_and_gives_nearly_the_trivial_guess():
+def test_noise_stops_training_early_and_gives_nearly_the_baseline_prediction():
     generator = np.random.default_rng(0)
     numbers, labels = (generator.normal(size=size).astype(np.float32) for size in ((1200, 8), 1200))
     outputs, history = fitted({"numbers": numbers}, labels, NUMBER, 1000)
@@ -95,7 +73,7 @@ def test_noise_stops_training_early_and_gives_nearly_the_trivial_guess():
 
 
 @pytest.mark.parametrize("steps", [0, 1])
-def test_an_untrained_model_makes_the_trivial_guess(steps):
+def test_an_untrained_model_makes_the_baseline_prediction(steps):
     numbers, labels = xor(300)
     features = {
         "numbers": numbers,

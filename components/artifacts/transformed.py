@@ -1,0 +1,168 @@
+"""Reads the transformed examples for training.
+
+Features come from Transform's shards. Labels, weights and what the split goes by come from the raw
+shards of the same names, where numbers have their full precision.
+"""
+
+import functools
+import os
+import posixpath
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import tensorflow as tf
+import tensorflow_transform as tft
+
+from components.artifacts import examples, splitting, statistics
+from components.base import storage
+from components.base.step import Call
+from components.base.threads import in_threads
+from modules.blueprint import Blueprint
+from modules.errors import InputError
+from modules.model import hooks, objective
+from modules.model.fitting import Problem
+from modules.model.rows import Rows, Scattered
+from modules.model.spool import Spool
+from modules.model.training_data import SAMPLE_ROWS, TrainingData, sample_of
+from modules.task import Task
+
+# What `problem_of` reads of the task.
+SECTIONS = ("label", "features", "split", "module", "model", "train")
+_VALIDATION_ROWS = 65_536
+# No more files than this are open at once: on Cloud Storage each has a buffer of 64 MiB.
+_SHARDS_AT_ONCE = min(4, os.cpu_count() or 1)
+_PLACES: dict[str, Literal["groups", "times"]] = {"group": "groups", "time": "times"}
+
+
+def problem_of(call: Call, most_rows: int | None = None) -> Problem:
+    """From the inputs that Trainer and Tuner share. `most_rows` is all that training can use."""
+    task, label = call.task, call.task.label
+    transform = tft.TFTransformOutput(storage.literal(call.inputs["transform_graph"].uri))
+    described = statistics.read(statistics.path(call.inputs["statistics"].uri, "train"))
+    seen = statistics.by_column(described)
+    target = statistics.target(label, seen[label.column])
+    mean_weight = _mean_weight(label.weight, seen[label.weight]) if label.weight else 1.0
+    uris = call.inputs["examples"].uri, call.inputs["raw_examples"].uri
+    data = _Reader(task, *uris, transform, target.classes, mean_weight).training_data(most_rows)
+    target = objective.refined(target, label, data.fit.first, seen[label.column].num_stats.min)
+    sample = functools.partial(sample_of, data, target)
+    blueprint = Blueprint.from_metadata(
+        transform, hooks.stored_label(task), target.outputs, task.model, data.rows, sample
+    )
+    return Problem(task, target, data, blueprint)
+
+
+def _mean_weight(name: str, seen: statistics.FeatureStatistics) -> float:
+    numbers = seen.num_stats
+    if statistics.present_share(seen) < 1 or numbers.min < 0 or not 0 < numbers.mean < np.inf:
+        raise InputError(
+            f"label.weight: '{name}' must be zero or more in every row, and above zero in some."
+            " Correct it, or leave such rows out with source.query."
+        )
+    return float(numbers.mean)
+
+
+class _Reader:
+    def __init__(
+        self,
+        task: Task,
+        uri: str,
+        raw_uri: str,
+        transform: tft.TFTransformOutput,
+        classes: Sequence[str],
+        mean_weight: float,
+    ) -> None:
+        self._task, self._uri, self._raw_uri = task, uri, raw_uri
+        self._classes, self._mean_weight = pa.array(classes, pa.string()), mean_weight
+        self._places = _PLACES.get(task.split.method)
+        specs = transform.transformed_feature_spec()
+        specs.pop(hooks.stored_label(task), None)
+        self._parse = tf.function(
+            functools.partial(_first_records, specs), autograph=False
+        ).get_concrete_function(tf.TensorSpec([], tf.string), tf.TensorSpec([], tf.int64))
+
+    def training_data(self, most_rows: int | None) -> TrainingData:
+        counts = examples.RowCounts.of(self._raw_uri)
+        share = 1.0 if most_rows is None else max(most_rows, SAMPLE_ROWS) / counts.fit
+        fit = self._spool(["fit"], share)
+        # With a handful of rows, none may have fallen into the validation part.
+        held_out = fit
+        if counts.validation:
+            held_out = self._spool(["validation"], _VALIDATION_ROWS / counts.validation)
+
+        def everything() -> Spool:
+            if fit.first.size + held_out.first.size == counts.train:
+                return Spool([fit.first, held_out.first], self._task.train.seed)
+            return self._spool(examples.SPLITS["train"], 1.0)
+
+        return TrainingData(fit, held_out.first, everything, counts.fit, self._places)
+
+    def _spool(self, parts: Sequence[examples.Part], share: float) -> Spool:
+        return Spool(self._shares(parts, min(share, 1.0)), self._task.train.seed)
+
+    def _shares(self, parts: Sequence[examples.Part], share: float) -> Iterator[Rows]:
+        """The same share of every shard. Transform shuffled each, so its first rows are fair."""
+        shards = examples.shards(self._raw_uri, *parts)
+        for start in range(0, len(shards), _SHARDS_AT_ONCE):
+            read = functools.partial(self._read, share=share)
+            yield from filter(None, in_threads(read, shards[start : start + _SHARDS_AT_ONCE]))
+
+    def _read(self, raw_shard: str, share: float) -> Rows | None:
+        label, split = self._task.label, self._task.split
+        folder, name = posixpath.splitext(raw_shard)[0].split("/")[-2:]
+        names = {label.column, label.weight or label.column, *(split.columns * bool(self._places))}
+        raw = examples.read_rows(raw_shard, sorted(names))
+        # Rounded up or down by chance, so that tiny shards get their share too.
+        count = int(raw.num_rows * share + zlib.crc32(name.encode()) / 2**32)
+        if not count:
+            return None
+        raw = raw.take(examples.shuffled_order(raw_shard, raw.num_rows)[:count])
+        labels = raw.column(label.column)
+        if label.type == "class":
+            labels = pc.index_in(labels, value_set=self._classes).cast(pa.int64())
+        weights = raw.column(label.weight).to_numpy() / self._mean_weight if label.weight else 1
+        shard = posixpath.join(self._uri, folder, f"{name}.gz")
+        columns = self._parse(tf.constant(shard), tf.constant(count, tf.int64))
+        return Rows.of(columns, labels.to_numpy(), weights, self._places_of(raw))
+
+    def _places_of(self, raw: pa.RecordBatch) -> np.ndarray | int:
+        if self._places == "times":
+            return splitting.times(self._task, raw)
+        if self._places == "groups":
+            groups = pa.Table.from_batches([raw]).select(self._task.split.columns).to_pandas()
+            return pd.util.hash_pandas_object(groups, index=False).to_numpy() % 2**32
+        return 0
+
+
+def _first_records(specs: Mapping[str, Any], shard: tf.Tensor, count: tf.Tensor) -> dict[str, Any]:
+    records = tf.data.TFRecordDataset(shard, "GZIP").batch(count).take(1).get_single_element()
+    return {name: _column(values) for name, values in _parsed(records, specs).items()}
+
+
+def _parsed(records: tf.Tensor, specs: Mapping[str, Any]) -> dict[str, Any]:
+    # Ragged values take a third of the memory of sparse ones.
+    lists = {
+        name: tf.io.RaggedFeature(spec.dtype, row_splits_dtype=tf.int64)
+        for name, spec in specs.items()
+        if isinstance(spec, tf.io.VarLenFeature)
+    }
+    return tf.io.parse_example(records, {**specs, **lists})
+
+
+def _column(values: Any) -> Any:
+    if isinstance(values, tf.RaggedTensor):
+        return values.with_row_splits_dtype(tf.int64)
+    if not isinstance(values, tf.SparseTensor):
+        return values
+    rows, *axes = tf.unstack(values.indices, axis=1)
+    *positions, listed = (
+        tf.RaggedTensor.from_value_rowids(part, rows, values.dense_shape[0])
+        for part in (*axes, values.values)
+    )
+    shape = tf.tile(values.dense_shape[None, 1:], [values.dense_shape[0], 1])
+    return Scattered(tuple(positions), listed, shape)

@@ -1,0 +1,199 @@
+"""From the transformed data to a finished model. Trainer and Tuner both come through here."""
+
+import dataclasses
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+from pydantic import ValidationError
+
+from modules.blueprint import Blueprint, Sample
+from modules.errors import InputError
+from modules.model import boosting, decisions, hooks, intervals, objective, training
+from modules.model.blend import Blend, Member
+from modules.model.clocks import Clocks, Trending
+from modules.model.compiled import Compiled
+from modules.model.target import Target
+from modules.model.training import History
+from modules.model.training_data import TrainingData
+from modules.preprocessing import number_columns
+from modules.task import Task
+
+# One named `model.X` or `train.X` replaces that setting. Others go to the task's `build_model`.
+Hyperparameters = Mapping[str, Any]
+_TUNED_SECTIONS = ("model", "train")
+
+
+@dataclass(frozen=True)
+class Problem:
+    task: Task
+    target: Target
+    data: TrainingData
+    blueprint: Blueprint
+
+
+class Fitted(NamedTuple):
+    model: keras.Model
+    # With its threshold and interval.
+    target: Target
+    history: History
+
+
+class Range(NamedTuple):
+    """Of whole numbers if both ends are."""
+
+    low: float
+    high: float
+    log: bool = False
+
+
+def fit(problem: Problem, hyperparameters: Hyperparameters) -> Fitted:
+    problem = _with(problem, hyperparameters)
+    model, held_out, history = _fit_families(problem, finish=True)
+    label, target, validation = problem.task.label, problem.target, problem.data.validation
+    if label.threshold:
+        probabilities = tf.sigmoid(held_out[:, 0] + target.prior_logits[0]).numpy()
+        threshold = decisions.chosen_threshold(
+            label.threshold, probabilities, validation.labels.numpy(), validation.weights.numpy()
+        )
+        target = target.model_copy(update={"threshold": threshold})
+    if label.interval:
+        model, target = intervals.with_interval(
+            model, held_out, label.interval, problem.data, target, problem.blueprint.sizes
+        )
+    return Fitted(model, target, history)
+
+
+def validation_loss(problem: Problem, hyperparameters: Hyperparameters) -> float:
+    """Of the model that these would give, before it learns from the validation rows."""
+    model, held_out, history = _fit_families(_with(problem, hyperparameters), finish=False)
+    if isinstance(model, Compiled):
+        return history.validation_loss[history.steps.index(history.kept_step)]
+    validation = problem.data.validation
+    losses = objective.row_losses(tf.constant(held_out), validation.labels, problem.target)
+    return float(tf.reduce_mean(losses * validation.weights))
+
+
+def default_space(problem: Problem) -> dict[str, Range | list[Any]]:
+    space: dict[str, Range | list[Any]] = {}
+    families = _families(problem)
+    if "network" in families:
+        space["train.learning_rate"] = Range(0.002, 0.02, log=True)
+        space["train.weight_decay"] = Range(0.005, 1.0, log=True)
+    if "network" in families and not _has_own_model(problem.task):
+        space["model.dropout"] = [0.0, 0.1, 0.2, 0.35]
+        space["model.embedding_width"] = [4, 8, 16]
+    if "trees" in families:
+        space["model.leaves"] = Range(4, 31, log=True)
+        space["model.leaf_rows"] = Range(2, 100, log=True)
+        space["model.column_share"] = Range(0.15, 1.0)
+        space["model.tree_rate"] = Range(0.02, 0.12, log=True)
+    return space
+
+
+def tuned(task: Task, hyperparameters: Hyperparameters) -> Task:
+    sections = {}
+    for name in _TUNED_SECTIONS:
+        section, prefix = getattr(task, name), f"{name}."
+        given = {
+            key.removeprefix(prefix): value
+            for key, value in hyperparameters.items()
+            if key.startswith(prefix)
+        }
+        try:
+            sections[name] = section.model_validate(section.model_dump() | given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise InputError(
+                f"The hyperparameter {name}.{first['loc'][0]} = {first['input']!r} is no valid"
+                f" setting: {first['msg']}. Correct the search space."
+            ) from None
+    return task.model_copy(update=sections)
+
+
+def _with(problem: Problem, hyperparameters: Hyperparameters) -> Problem:
+    task = tuned(problem.task, hyperparameters)
+    own = {k: v for k, v in hyperparameters.items() if k.partition(".")[0] not in _TUNED_SECTIONS}
+    if own and not _has_own_model(task):
+        raise InputError(
+            f"The hyperparameter '{min(own)}' is not a setting, and the task has no build_model to"
+            " read it. Name a setting, such as train.learning_rate."
+        )
+    blueprint = dataclasses.replace(problem.blueprint, settings=task.model, hyperparameters=own)
+    return Problem(task, problem.target, problem.data.rewound(task.train.seed), blueprint)
+
+
+def _has_own_model(task: Task) -> bool:
+    return hooks.hook(task, "build_model") is not None
+
+
+def _families(problem: Problem) -> list[str]:
+    task = problem.task
+    if task.model.families:
+        return list(task.model.families)
+    alone = _has_own_model(task) or task.train.max_steps is not None
+    too_many = problem.target.outputs > boosting.MAX_OUTPUTS
+    return ["network"] if alone or too_many else ["network", "trees"]
+
+
+def _clocks(problem: Problem) -> Clocks | None:
+    if problem.data.places != "times":
+        return None
+    known = (
+        [] if hooks.has_own_preprocessing(problem.task) else number_columns(problem.task.features)
+    )
+    date_parts = [index for index, (_, part) in enumerate(known) if part]
+    return Clocks.found_in(problem.data.sample_rows(), date_parts)
+
+
+def _fit_families(problem: Problem, finish: bool) -> tuple[keras.Model, np.ndarray, History]:
+    """Also gives the model's outputs for the validation rows, from before it learned them."""
+    task, data, families = problem.task, problem.data, _families(problem)
+    keras.backend.clear_session(free_memory=False)
+    keras.utils.set_random_seed(task.train.seed)
+    clocks = _clocks(problem)
+    members, history, booster = [], History(), None
+    if "trees" in families:
+        booster = boosting.Booster(
+            data, problem.target, problem.blueprint.sizes, clocks, task.model, task.train.seed
+        )
+    kinds = (True, False) if booster and not booster.design.is_empty else ()
+    if not kinds and "network" not in families:
+        raise InputError(
+            'Trees need a number or a category that varies. Add "network" to model.families.'
+        )
+    # LightGBM and TensorFlow both release the interpreter, so they train side by side.
+    with ThreadPoolExecutor() as pool:
+        growing = [pool.submit(booster.fit, kind, finish) for kind in kinds if booster]
+        if "network" in families:
+            network, history = _fit_network(problem, clocks, finish)
+            members.append(network)
+        members += [trees.result()() for trees in growing]
+    if len(members) == 1:
+        return members[0].model, members[0].validation_outputs, history
+    blend = Blend(members, data.validation, problem.target, timed=data.places == "times")
+    history.blend = blend.shares
+    return blend, blend.validation_outputs, history
+
+
+def _fit_network(problem: Problem, clocks: Clocks | None, finish: bool) -> tuple[Member, History]:
+    task, target, data, blueprint = problem.task, problem.target, problem.data, problem.blueprint
+    if clocks and not _has_own_model(task):
+        seen = blueprint.sample()
+        undated = Sample(clocks.shown(seen.features, "network"), seen.labels)
+        blueprint = dataclasses.replace(blueprint, sample=lambda: undated)
+        model = Trending(hooks.build_model(task, blueprint), clocks, target.outputs)
+    else:
+        model = hooks.build_model(task, blueprint)
+    with hooks.blaming_module():
+        if model.compiled or getattr(model, "output_shape", None) == (None, target.outputs + 1):
+            model = Compiled(model, target, data.validation)
+        loop = training.train(model, target, data, task.train)
+        held_out = loop.outputs(data.validation)
+        if finish:
+            loop.finish()
+    return Member("network", model, held_out, prior=0.4), loop.history
