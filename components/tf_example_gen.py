@@ -1,6 +1,7 @@
 """TfExampleGen: the rows as tf.Examples. In the DAG only if an added step reads them."""
 
 import posixpath
+from collections.abc import Collection
 
 import apache_beam as beam
 import pyarrow as pa
@@ -12,7 +13,7 @@ from tfx.proto import example_gen_pb2
 from tfx.types import standard_artifacts
 from tfx_bsl.coders import example_coder
 
-from components.artifacts import examples, statistics
+from components.artifacts import examples, statistics, survey
 from components.base import storage
 from components.base.beam_setup import beam_pipeline
 from components.base.step import Call, Step, StepExecutor, step_spec
@@ -28,11 +29,12 @@ class Executor(StepExecutor):
         if "statistics" in call.inputs:
             described = statistics.read(statistics.path(call.inputs["statistics"].uri, "train"))
             target = statistics.target(label, statistics.by_column(described)[label.column])
+        precise = survey.of_examples(source.uri, call.task).inputs.precise
         with beam_pipeline(call.beam_flags) as pipeline:
             _ = (
                 pipeline
                 | beam.Create(examples.shards(source.uri, *examples.PARTS))
-                | beam.Map(_convert, artifact.uri, label.column, target)
+                | beam.Map(_convert, artifact.uri, label.column, target, precise)
             )
         artifact.split_names = source.split_names
         examples_utils.set_payload_format(artifact, example_gen_pb2.FORMAT_TF_EXAMPLE)
@@ -47,12 +49,14 @@ class TfExampleGen(Step):
         outputs={"tf_examples": standard_artifacts.Examples},
     )
     EXECUTOR_SPEC = BeamExecutorSpec(Executor)
-    SECTIONS = ("label",)
+    SECTIONS = ("label", "features")
 
 
-def _convert(shard: str, uri: str, label: str, target: Target | None) -> None:
+def _convert(
+    shard: str, uri: str, label: str, target: Target | None, precise: Collection[str]
+) -> None:
     lists = examples.read_lists(shard)
-    columns = dict(zip(lists.schema.names, map(_storable, lists.columns), strict=True))
+    columns = {name: _storable(lists.column(name), name in precise) for name in lists.schema.names}
     if target:
         labels = examples.read_rows(shard, [label]).column(0)
         # A class that training never saw is not the positive one, or is TFMA's "no class".
@@ -71,7 +75,10 @@ def _convert(shard: str, uri: str, label: str, target: Target | None) -> None:
                 writer.write(record)
 
 
-def _storable(column: pa.Array) -> pa.Array:
-    """A tf.Example has no wider float."""
-    is_number = pa.types.is_floating(column.type.value_type)
-    return column.cast(pa.large_list(pa.float32())) if is_number else column
+def _storable(column: pa.Array, is_precise: bool) -> pa.Array:
+    """A tf.Example has no wider float, so the model takes numbers that need one as text."""
+    if not pa.types.is_floating(column.type.value_type):
+        return column
+    if is_precise:
+        return column.cast(pa.large_list(pa.string())).cast(pa.large_list(pa.large_binary()))
+    return column.cast(pa.large_list(pa.float32()))

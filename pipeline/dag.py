@@ -9,6 +9,7 @@ from tfx.orchestration.data_types import RuntimeParameter
 from tfx.orchestration.pipeline import Pipeline
 
 from components.added import wiring
+from components.added.hooks import ADD_COMPONENTS, without_hook
 from components.base.step import code_fingerprint, fingerprint
 from components.evaluator import Evaluator
 from components.example_gen import BigQueryExampleGen, FileExampleGen
@@ -50,7 +51,7 @@ class RunContext:
 def recipe(task: Task, data_version: object) -> str:
     """Equal for two runs that learn from the same data, code and settings."""
     task, steps = (
-        wiring.for_own_steps(task),
+        without_hook(task, ADD_COMPONENTS),
         (BigQueryExampleGen, StatisticsGen, Transform, Trainer),
     )
     return fingerprint(
@@ -62,7 +63,7 @@ def recipe(task: Task, data_version: object) -> str:
 
 
 def build_pipeline(whole_task: Task, context: RunContext) -> Pipeline:
-    task = wiring.for_own_steps(whole_task)
+    task = without_hook(whole_task, ADD_COMPONENTS)
     served = {"serving_dir": context.serving_dir, "served_key": context.served_key}
     run_recipe, assets = recipe(task, context.data_version), page.assets_fingerprint()
 
@@ -89,7 +90,8 @@ def build_pipeline(whole_task: Task, context: RunContext) -> Pipeline:
     )
     data_gate = DataGate(task, anomalies=validator.outputs["anomalies"])
 
-    transform = Transform(task, examples=examples, schema=schema)
+    unused = {"schema": schema} if "schema" in Transform.SPEC_CLASS.INPUTS else {}
+    transform = Transform(task, examples=examples, **unused)
     # An order and not an input, so that checking the data again does not retrain.
     transform.add_upstream_node(data_gate)
 

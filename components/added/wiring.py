@@ -11,34 +11,23 @@ from tfx.dsl.components.base.executor_spec import BeamExecutorSpec, ExecutorClas
 from tfx.types import Channel
 
 from components.added.executor import AddedStep, Executor
+from components.added.hooks import ADD_COMPONENTS, optional_hook
 from components.artifacts import blessings
 from components.base.step import ADDED_STEP_PARAMETER, Step, code_fingerprint
 from components.reporting import plan
 from components.tf_example_gen import TfExampleGen
 from modules.errors import InputError
-from modules.model import hooks
-from modules.task import Task, pruning
+from modules.model.hooks import blaming_module
+from modules.task import Task
 from modules.task.code import MODULE_NAME, UserCode
-
-HOOK = "add_components"
-SEARCH_SPACE = "search_space"
-
-
-def for_own_steps(task: Task) -> Task:
-    """Added components are not part of the model, so editing one trains nothing."""
-    if task.module is None or _hook(task.module) is None:
-        return task
-    others = [name for name in (*hooks._HOOKS, SEARCH_SPACE) if hasattr(task.module.load(), name)]
-    code = pruning.without(task.module, HOOK, others) if others else None
-    return task.model_copy(update={"module": code})
 
 
 def added_steps(task: Task, steps: Sequence[Step]) -> list[BaseNode]:
     """With the steps that they need for their tf.Examples."""
-    hook = _hook(task.module) if task.module else None
+    hook = optional_hook(task, ADD_COMPONENTS)
     if task.module is None or hook is None:
         return []
-    with hooks.blaming_module():
+    with blaming_module():
         returned = hook(_ByName({step.id: step for step in steps}))
         nodes = _checked([returned] if isinstance(returned, BaseNode) else returned, task.module)
     nodes = [node for node in dict.fromkeys(nodes) if node not in steps]
@@ -67,20 +56,13 @@ class _ByName(dict[str, Step]):
         raise KeyError(f"there is no step {name}, only {', '.join(self)}")
 
 
-def _hook(code: UserCode) -> Any:
-    """Other modules are first imported by Transform, after the data is checked."""
-    if not any(HOOK in text for text in code.files.values()):
-        return None
-    with hooks.blaming_module():
-        return getattr(code.load(), HOOK, None)
-
-
 def _checked(returned: Any, code: UserCode) -> list[BaseNode]:
     nodes = list(returned) if isinstance(returned, list | tuple | Iterator) else [returned]
     for node in nodes:
         if not isinstance(node, BaseNode):
             raise InputError(
-                f"{code.entry}: {HOOK} must return a list of TFX components, and not {node!r:.60}."
+                f"{code.entry}: {ADD_COMPONENTS} must return a list of TFX components, and not"
+                f" {node!r:.60}."
             )
         if node.exec_properties.get("module_file"):
             raise InputError(

@@ -9,7 +9,7 @@ import hashlib
 import importlib.metadata
 import inspect
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -100,28 +100,31 @@ def step_spec(
     *,
     inputs: Mapping[str, type[Artifact]] = {},
     optional_inputs: Mapping[str, type[Artifact]] = {},
+    dropped_inputs: Collection[str] = (),
     outputs: Mapping[str, type[Artifact]] = {},
     parameters: Sequence[str] = (),
 ) -> type[ComponentSpec]:
-    """The stock spec's channels, less its optional outputs, plus our own."""
+    """The stock spec's required channels, and those named. So a step accepts only what it reads."""
 
     def slots(kinds: Mapping[str, type[Artifact]], optional: bool = False) -> dict[str, Any]:
         return {name: ChannelParameter(kind, optional) for name, kind in kinds.items()}
 
-    stock_outputs = stock.OUTPUTS if stock else {}
+    def required(stock_slots: Mapping[str, ChannelParameter]) -> dict[str, Any]:
+        return {
+            name: slot
+            for name, slot in stock_slots.items()
+            if not slot.optional and name not in dropped_inputs
+        }
+
     members = {
         "PARAMETERS": {
             name: ExecutionParameter(type=str) for name in ("settings", "code", *parameters)
         },
-        "INPUTS": {
-            **(stock.INPUTS if stock else {}),
-            **slots(inputs),
-            **slots(optional_inputs, True),
-        },
-        "OUTPUTS": {
-            **{name: slot for name, slot in stock_outputs.items() if not slot.optional},
-            **slots(outputs),
-        },
+        "INPUTS": required(stock.INPUTS if stock else {})
+        | {k: v for k, v in (stock.INPUTS if stock else {}).items() if k == "transform_graph"}
+        | slots(inputs)
+        | slots(optional_inputs, optional=True),
+        "OUTPUTS": required(stock.OUTPUTS if stock else {}) | slots(outputs),
     }
     return type("StepSpec", (stock or ComponentSpec,), members)
 

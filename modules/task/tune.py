@@ -4,6 +4,9 @@ from pydantic import Field
 
 from modules.task.section import Section
 
+# The function of the task's module that replaces the default space.
+SEARCH_SPACE = "search_space"
+
 
 class Tune(Section):
     # With none, the DAG has no Tuner.

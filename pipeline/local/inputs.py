@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from components.base.locations import gfile, is_remote
-from components.sources import open_source, training_version
+from components.sources import training_sources, training_version
 from modules.errors import InputError
 from modules.task import Task
 
@@ -43,8 +43,8 @@ def training_location(task: Task) -> str:
 
 def _stamps(task: Task, locations: tuple[str, str]) -> dict[str, object]:
     """A BigQuery table needs none: its version is a time, which never comes back."""
-    sources = [open_source(task, location, "training") for location in locations if location]
-    return {path: _stamp(path) for source in sources for path in getattr(source, "files", list)()}
+    sources = training_sources(task, *locations)
+    return {path: _stamp(path) for source in sources for path in source.files()}
 
 
 def _stamp(path: str) -> object:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from components.artifacts import versions
 from components.base.private.tfx_internals import Execution
+from components.sources import is_bigquery
 from modules.task import Task
 from pipeline.local.inputs import Data
 from pipeline.local.progress import StepRun
@@ -24,7 +25,7 @@ class Observer:
 
     @contextlib.contextmanager
     def launching(self, step: str, has_cache: bool) -> Iterator[None]:
-        is_local = step == "BigQueryExampleGen" and not self._data.location.startswith("bq://")
+        is_local = step == "BigQueryExampleGen" and not is_bigquery(self._data.location)
         run = StepRun(step, cached=has_cache, remark="local engine" if is_local else "")
         self.steps.append(run)
         self._on_change(run)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from components.cloud import vertex
 from components.cloud.clients import REQUEST_SECONDS, storage_client, vertex_client
 from components.cloud.errors import STORAGE, VERTEX, explained
+from components.sources import BIGQUERY_SCHEME, is_bigquery
 from components.sources.bigquery.source import BigQuerySource
 from modules.task import Task
 
@@ -13,7 +14,7 @@ from modules.task import Task
 def for_task(task: Task) -> dict[str, Callable[[], str]]:
     """Each returns what it found, or raises with the remedy."""
     checks = {"Vertex AI": _vertex, "Cloud Storage": _bucket, "image": _image}
-    if task.source.bigquery_table or (task.source.data or "").startswith("bq://"):
+    if task.source.bigquery_table or is_bigquery(task.source.data or ""):
         checks["BigQuery"] = _bigquery
     return {name: functools.partial(check, task) for name, check in checks.items()}
 
@@ -44,5 +45,5 @@ def _image(task: Task) -> str:
 def _bigquery(task: Task) -> str:
     data = task.source.data or ""
     return BigQuerySource(
-        task, data if data.startswith("bq://") else "bq://", "training"
+        task, data if is_bigquery(data) else BIGQUERY_SCHEME, "training"
     ).cost_notice()

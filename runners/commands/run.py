@@ -6,7 +6,6 @@ import functools
 import json
 
 from modules.errors import RefusalError
-from pipeline.local.inputs import training_location  # noqa: F401
 from runners.commands import options
 from runners.console.terminal import Terminal
 from tfxpress.calling import operation

@@ -162,7 +162,7 @@ def test_served_features_equal_those_that_were_trained_on(trained):
     raw = tf.io.parse_example(as_examples(raw_shards(run, "eval")), transform.raw_feature_spec())
 
     # The graph inside the pushed model, not the Transform step's copy.
-    served = tf.saved_model.load(str(run.model_dir)).transform["_imported"].transform_fn(raw)
+    served = tf.saved_model.load(str(run.model_dir)).transform.transform_fn(raw)
 
     def table(features):
         return sorted(zip(*(features[name].numpy() for name in sorted(trained_on)), strict=True))
