@@ -25,6 +25,7 @@ _ATOMS = re.compile(rf"Total(?:{_ELEMENTS}|Other)")
 _BONDS = re.compile(rf"Bonds(?:_({_ELEMENTS})_({_ELEMENTS})_(single|double|triple|aromatic)|Other)")
 _DEGREES = re.compile(rf"Degree(?:_(?:{_ELEMENTS})_\d|Other)")
 _RINGS = re.compile(r"Rings(?:[1-9]\d*|Other)")
+OTHERS = ("TotalOther", "BondsOther", "DegreeOther", "RingsOther")
 _FORMULA_TERM = re.compile(r"([A-Z][a-z]*)(\d*)")
 _ORDERS = {value: name.lower() for name, value in Chem.BondType.names.items()}
 _FIND_AROMATIC_RINGS = Chem.SANITIZE_KEKULIZE | Chem.SANITIZE_SETAROMATICITY
@@ -49,12 +50,19 @@ class Counting:
         """In the order of `columns`."""
         counts = _select(_atoms(molecule), self._atoms, "TotalOther")
         if self._bonds or self._degrees or self._rings:
-            rings = Counter(f"Rings{len(ring)}" for ring in _rings(molecule))
+            rings = _rings(molecule)
             bonds, degrees = _bonds_and_degrees(molecule)
             counts += _select(bonds, self._bonds, "BondsOther")
             counts += _select(degrees, self._degrees, "DegreeOther")
             counts += _select(rings, self._rings, "RingsOther")
         return counts
+
+
+def all_counts(molecule: Chem.Mol) -> dict[str, int]:
+    """Every count that is not zero."""
+    atoms, rings = _atoms(molecule), _rings(molecule)
+    bonds, degrees = _bonds_and_degrees(molecule)
+    return {**atoms, **bonds, **degrees, **rings}
 
 
 def _select(found: dict[str, int], names: list[str], other: str) -> list[int]:
@@ -72,11 +80,11 @@ def _atoms(molecule: Chem.Mol) -> dict[str, int]:
     return {f"Total{symbol}": int(count or 1) for symbol, count in _FORMULA_TERM.findall(formula)}
 
 
-def _rings(molecule: Chem.Mol) -> Sequence[Sequence[int]]:
+def _rings(molecule: Chem.Mol) -> Counter[str]:
     pieces = len(Chem.GetMolFrags(molecule))
     if molecule.GetNumBonds() - molecule.GetNumAtoms() + pieces > MAX_RINGS:
         raise RecordError(f"it is over the limit of {MAX_RINGS} rings")
-    return list(Chem.GetSSSR(molecule))
+    return Counter(f"Rings{len(ring)}" for ring in Chem.GetSSSR(molecule))
 
 
 def _bonds_and_degrees(molecule: Chem.Mol) -> tuple[Counter[str], Counter[str]]:

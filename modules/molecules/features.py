@@ -1,17 +1,19 @@
-"""From the text of an SDF record to a task's columns. Every route into a model comes through here.
+"""From an SDF record or a SMILES to a task's columns. Every route into a model comes through here.
 
 A column's name says what it holds: a count (see `counts.py`), or else the data field of that name.
 """
 
+import contextlib
 import logging
 import re
 import threading
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal, NamedTuple
 
 from rdkit import Chem, rdBase
 
-from modules.molecules.counts import Counting, RecordError
+from modules.molecules.counts import OTHERS, Counting, RecordError, all_counts
 from modules.molecules.records import MAX_RECORD_BYTES
 
 MAX_ATOMS = 10_000
@@ -19,8 +21,17 @@ MAX_BONDS = 2 * MAX_ATOMS
 PUBCHEM_FIELDS = {"ID": "PUBCHEM_COMPOUND_CID", "Energy": "PUBCHEM_MMFF94_ENERGY"}
 _STRUCTURE_END = "\nM  END"
 _HEADER_START = r"\n>[^<\n]*<"
+# It runs to the first blank line.
+_VALUE = r".*((?:\n(?!\$\$\$\$)[ \t]*\S.*)*)"
+_ANY_FIELD = re.compile(rf"{_HEADER_START}([^>\n]+)>{_VALUE}")
 _V3000_CONTINUATION = re.compile(rb"-\r?\nM  V30 ")
 _V3000_COUNTS = re.compile(rb"M  V30 +COUNTS\s+(\S+)\s+(\S+)", re.IGNORECASE)
+_SMILES_RULES = Chem.SmilesParserParams()
+_SMILES_RULES.sanitize = _SMILES_RULES.removeHs = False
+# Otherwise whatever follows a space is dropped as the molecule's name.
+_SMILES_RULES.parseName = False
+
+Notation = Literal["sdf", "smiles"]
 
 
 class Values(NamedTuple):
@@ -32,15 +43,16 @@ class Values(NamedTuple):
     reasons: dict[int, str]
 
 
-def extract(records: Iterable[str], columns: Sequence[str]) -> Values:
+def extract(records: Iterable[str], columns: Sequence[str], notation: Notation = "sdf") -> Values:
     """A data field is None where a record has none, so no label is needed to predict."""
     counting = Counting(columns)
     headers = {name: _header_pattern(name) for name in columns if name not in counting.columns}
+    headers = headers if notation == "sdf" else {}
     counts, texts, positions, reasons = [], [], [], {}
     for position, record in enumerate(records):
         try:
-            structure, fields = _divide(record)
-            counted = counting.count(_parse(structure))
+            molecule, fields = _read(record, notation)
+            counted = counting.count(molecule)
             texts.append([_field(fields, *header) for header in headers.items()])
             counts.append(counted)
             positions.append(position)
@@ -52,6 +64,42 @@ def extract(records: Iterable[str], columns: Sequence[str]) -> Values:
         positions,
         reasons,
     )
+
+
+def common_counts(records: Iterable[str], notation: Notation) -> list[str]:
+    """The names of the counts that one in 200 of these molecules has, and those for the rest."""
+    molecules: Counter[str] = Counter()
+    total = 0
+    for record in records:
+        with contextlib.suppress(RecordError):
+            molecules.update(all_counts(_read(record, notation)[0]).keys())
+            total += 1
+    common = [name for name in sorted(molecules) if 200 * molecules[name] >= total]
+    return Counting([*common, *OTHERS]).columns if total else []
+
+
+def data_fields(record: str) -> dict[str, str]:
+    """Of an SDF record, without parsing its structure. Of two with one name, the first counts."""
+    found = _ANY_FIELD.findall(record.rpartition(_STRUCTURE_END)[2])
+    fields: dict[str, str] = {}
+    for name, value in found:
+        fields.setdefault(name, value.replace("\r", "").strip())
+    return fields
+
+
+def _read(record: str, notation: Notation) -> tuple[Chem.Mol, str]:
+    """The molecule, and the text of its data fields."""
+    if notation == "smiles":
+        if len(record) > MAX_ATOMS:
+            raise RecordError(f"it is over the limit of {MAX_ATOMS:,} characters for a SMILES")
+        # RDKit stops without a word at a character that is not ASCII.
+        text = record.strip().encode("ascii", "replace").replace(b"\n", b"?")
+        return _parse(lambda: Chem.MolFromSmiles(text, _SMILES_RULES)), ""
+    structure, fields = _divide(record)
+    if b"V3000" in structure:
+        _check_declared_size(structure)
+    # Sanitising is slow, and refuses unusual valences that can be counted all the same.
+    return _parse(lambda: Chem.MolFromMolBlock(structure, sanitize=False, removeHs=False)), fields
 
 
 def _divide(record: str) -> tuple[bytes, str]:
@@ -67,6 +115,8 @@ def _divide(record: str) -> tuple[bytes, str]:
         structure, fields = record[: first_field.start()], record[first_field.start() :]
     if _STRUCTURE_END in fields:
         raise RecordError("it holds more than one structure; give each a record of its own")
+    # Some writers leave a blank line after the bonds, where RDKit expects a property.
+    structure = structure[: (structure + "\n").index("\n", len(structure.rstrip()))]
     return f"{structure}{_STRUCTURE_END}\n".encode("ascii", "replace"), fields
 
 
@@ -80,13 +130,10 @@ def _check_declared_size(structure: bytes) -> None:
                 )
 
 
-def _parse(structure: bytes) -> Chem.Mol:
-    if b"V3000" in structure:
-        _check_declared_size(structure)
+def _parse(parser: Callable[[], "Chem.Mol | None"]) -> Chem.Mol:
     _complaints.last = "its atoms or bonds are malformed"
     try:
-        # Sanitising is slow, and refuses unusual valences that can be counted all the same.
-        molecule = Chem.MolFromMolBlock(structure, sanitize=False, removeHs=False)
+        molecule = parser()
         if molecule is not None:
             molecule.UpdatePropertyCache(strict=False)
             return molecule
@@ -97,8 +144,7 @@ def _parse(structure: bytes) -> Chem.Mol:
 
 def _header_pattern(column: str) -> re.Pattern[str]:
     names = "|".join(map(re.escape, {column, PUBCHEM_FIELDS.get(column, column)}))
-    # The value runs to the first blank line.
-    return re.compile(rf"{_HEADER_START}(?:{names})>.*((?:\n(?!\$\$\$\$)[ \t]*\S.*)*)")
+    return re.compile(rf"{_HEADER_START}(?:{names})>{_VALUE}")
 
 
 def _field(fields: str, column: str, header: re.Pattern[str]) -> str | None:

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from components.sources.table.formats import first_table, table_files
-from components.sources.table.profile import Profile, profile_columns
-from components.sources.values.canonical import require
-from components.sources.values.records import match_names, plain_name
+from components.sources import open_source
+from components.sources.record_formats import record_format
+from components.sources.table.profile import Profile
+from components.sources.values.records import plain_name
 from modules.errors import InputError
 from modules.task import MAX_COLUMNS, Task
 from modules.task.checks import Evaluation
@@ -18,8 +18,14 @@ from modules.task.columns import Features, Key, Split
 from modules.task.label import Label
 from modules.task.source import SourceSection
 from pipeline.authoring import names
+from pipeline.authoring.computed_features import (
+    TRIED_RECORDS,
+    with_computed_roles,
+    with_record_column,
+)
 from pipeline.authoring.labels import choose_label
 from pipeline.authoring.missing_codes import missing_codes
+from pipeline.authoring.profiling import profile_all, with_format
 from pipeline.authoring.review import review_roles
 from pipeline.authoring.roles import Role, choose_roles
 from pipeline.authoring.splits import choose_split
@@ -57,7 +63,10 @@ class _FirstLook:
 def draft_task(
     location: str, label_name: str, label_type: str | None, settings: SourceSection
 ) -> Draft:
-    look, notes = _first_look(location, label_name, label_type, settings), []
+    settings = with_format(location, settings)
+    look = _first_look(location, label_name, label_type, settings)
+    notes: list[str] = []
+    open_source(look.task, location, "training").announce(notes.append)
     if codes := _missing_codes(look):
         nulls = settings.nulls if isinstance(settings.nulls, dict) else {"*": settings.nulls}
         nulls = {name: [*nulls.get(name, ()), *codes.get(name, ())] for name in nulls | codes}
@@ -88,9 +97,15 @@ def draft_task(
         }
     )
     split, split_reason = choose_split(task, trial, review.entity, task.key.column in look.roles)
+    if form := record_format(source):
+        computed = form.computed(features.columns)
+        review.warnings.append(
+            f"{len(computed)} features, such as {' and '.join(computed[:2])}, are computed from "
+            f"'{form.field}', which holds {form.subject}."
+        )
     return Draft(
         task.model_copy(update={"split": split}),
-        trial.rows_read,
+        max(trial.rows_read, *(profile.rows for profile in look.profiles.values()), 0),
         look.label_reason,
         review.roles,
         split_reason,
@@ -104,37 +119,23 @@ def draft_task(
 def _first_look(
     location: str, label_name: str, label_type: str | None, settings: SourceSection
 ) -> _FirstLook:
-    label_name, profiles = _profiles(location, label_name, settings)
+    label_name, profiles = profile_all(location, label_name, settings)
     orders = {profile.date_order for profile in profiles.values()} - {None}
     if len(orders) == 1 and not settings.date_order:
         # A short file to predict on may not show it again.
         settings = settings.model_copy(update={"date_order": orders.pop()})
     units = {name: profile.unit for name, profile in profiles.items() if profile.unit}
     label, label_reason = choose_label(label_name, profiles.pop(label_name), label_type, location)
-    roles = choose_roles(profiles, settings.types)
+    settings = with_record_column(location, settings, profiles)
+    form = record_format(settings)
+    roles = choose_roles(profiles, settings.types, needs_feature=not form)
+    roles = with_computed_roles(location, settings, profiles, roles)
     kinds = {label_name: label.kind} | {name: role.feature_kind for name, role in roles.items()}
     units = {name: unit for name, unit in units.items() if kinds[name] == "number"}
     settings = settings.model_copy(update={"units": units | settings.units})
     task = _plain_task(label, roles, settings, location)
-    return _FirstLook(task, label_reason, profiles, roles, try_reading(task, location))
-
-
-def _profiles(
-    location: str, label_name: str, settings: SourceSection
-) -> tuple[str, dict[str, Profile]]:
-    """The label's name as the table has it, and every column's profile."""
-    files = table_files(location)
-    with first_table(files, settings, [label_name]) as first:
-        file, header = first.name, first.schema.names
-    places = match_names([label_name], header, {}, file)
-    require([label_name], places, header, file, "Correct --label.")
-    exact = {name: place for place, name in enumerate(header) if name in settings.types}
-    require(settings.types, exact, header, file, "Correct source.types.")
-    label_name = header[places[label_name]]
-    profiles = profile_columns(files, settings, header, [label_name])
-    if not any(profile.rows for profile in profiles.values()):
-        raise InputError(f"{location}: no row has as many fields as the header. Correct it.")
-    return label_name, profiles
+    trial = try_reading(task, location, TRIED_RECORDS if form else None)
+    return _FirstLook(task, label_reason, profiles, roles, trial)
 
 
 def _plain_task(
@@ -172,7 +173,8 @@ def _features(roles: Mapping[str, Role], location: str) -> Features:
 def _missing_codes(look: _FirstLook) -> dict[str, list[str]]:
     """A label of numbered classes may have one too."""
     task, sample = look.task, look.trial.sample
-    numeric = [name for name, kind in task.learning_columns.items() if kind == "number"]
+    numeric = [name for name, r in look.roles.items() if r.use == "number" and not r.is_computed]
+    numeric += [task.label.column] * (task.label.type == "number")
     if task.label.classes and all(c.removeprefix("-").isdecimal() for c in task.label.classes):
         numeric.append(task.label.column)
     numbers = (sample.column(name).cast(pa.float64()) for name in numeric)

@@ -27,6 +27,7 @@ def review_roles(
 ) -> Review:
     """The roles of `settled` columns do not change."""
     review = Review(dict(roles))
+    settled = {*settled, *(n for n, r in roles.items() if r.is_computed or r.use == "structure")}
     suspects = []
     for leak in find_leaks(task, rows):
         if set(leak.columns) <= set(settled):
@@ -41,6 +42,7 @@ def review_roles(
         Column.of(rows, name, role.feature_kind or "category")
         for name, role in roles.items()
         if name in rows.schema.names and name != task.key.column and review.roles[name] == role
+        if not role.is_computed
     ]
     _review_groups(review, columns, Column.of(rows, task.label.column, task.label.kind), settled)
     review.warnings += [

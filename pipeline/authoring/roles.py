@@ -18,20 +18,24 @@ _YEARS = range(1000, 2200)
 
 
 class Role(NamedTuple):
-    use: Kind | Literal["key", "left out"]
+    use: Kind | Literal["key", "structure", "left out"]
     reason: str
     # Of a column that is no feature, the kind that it would have as one.
     kind: Kind | None = None
+    # Worked out from a record, so always known at the time of a prediction.
+    is_computed: bool = False
 
     @property
     def feature_kind(self) -> Kind | None:
-        return None if self.use in ("key", "left out") else self.use
+        return None if self.use in ("key", "structure", "left out") else self.use
 
     def left_out(self, reason: str) -> "Role":
         return Role("left out", reason, self.feature_kind or self.kind)
 
 
-def choose_roles(profiles: Mapping[str, Profile], declared: Mapping[str, Kind]) -> dict[str, Role]:
+def choose_roles(
+    profiles: Mapping[str, Profile], declared: Mapping[str, Kind], needs_feature: bool
+) -> dict[str, Role]:
     """Of the columns that identify rows, one is the key: the first with a name like `id`."""
     roles = {
         name: Role(declared[name], "as source.types says")
@@ -39,7 +43,7 @@ def choose_roles(profiles: Mapping[str, Profile], declared: Mapping[str, Kind]) 
         else _role(name, profile, is_first=place == 0)
         for place, (name, profile) in enumerate(profiles.items())
     }
-    if not any(role.feature_kind for role in roles.values()):
+    if needs_feature and not any(role.feature_kind for role in roles.values()):
         # With nothing else to learn from, a number that counts up is the quantity to go by.
         numbers = (name for name, role in roles.items() if role.kind == "number")
         quantities = [n for n in numbers if not (names.is_index(n) or names.is_identifier(n))]

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from components.artifacts.sampled import Column, joint_codes
+from components.sources.record_formats import column_format
 from modules.task import Task
 from modules.task.columns import Split
 from pipeline.authoring.entities import Entity, recur_as_wholes
@@ -29,6 +30,9 @@ def choose_split(
             "seem to describe one individual. The model is scored on individuals that it has not "
             "seen"
         )
+    if (form := column_format(task.source)) and len(rows.column(form.field).unique()) >= 30:
+        split = Split(method="group", columns=[form.field])
+        return _balanced(task, split, rows), f"by {form.field!r}, so that its repeats stay together"
     *features, label = (Column.of(rows, *item).codes for item in task.learning_columns.items())
     inputs, patterns = (len(np.unique(joint_codes(c))) for c in (features, [*features, label]))
     # Rows of a few plain columns are alike by chance. Copies always have the same label too.
@@ -52,8 +56,8 @@ def choose_split(
     # With the label in the hash, training could get all of a pattern's rows of one class only.
     by_inputs = labels_differ and patterns < 0.8 * rows.num_rows and inputs >= 2 * _FEW_GROUPS
     split = Split(columns=list(task.features.kinds if by_inputs else task.learning_columns))
-    split = _balanced(task, split, rows) if are_few else split
-    return split, f"by a hash of each row's values, as {why}; equal rows stay together"
+    reason = f"by a hash of each row's values, as {why}; equal rows stay together"
+    return _balanced(task, split, rows), reason
 
 
 def _is_counter(keys: pa.Array, rows: int) -> bool:
@@ -68,7 +72,7 @@ def _balanced(task: Task, split: Split, rows: pa.RecordBatch) -> Split:
     """With the seed that gives each part nearest its share of the rows."""
     kinds = task.training_columns
     codes = [Column.of(rows, name, kinds.get(name, "category")).codes for name in split.columns]
-    if len(np.unique(joint_codes(codes))) >= _FEW_GROUPS:
+    if len(np.unique(joint_codes(codes))) >= min(_FEW_GROUPS, rows.num_rows / 2):
         return split
     from components.artifacts.splitting import assign  # It loads TensorFlow.
 

@@ -45,7 +45,11 @@ def task_text(draft: Draft, data: str) -> str:
         _comment("Remove any that would not be known at the time of a prediction."),
         _comment("To use one that was left out, remove the # at the start of its line."),
         *map(_comment, draft.feature_notes),
-        *(_column(name, role) for name, role in draft.roles.items() if role.use != "key"),
+        *(
+            _column(name, role)
+            for name, role in draft.roles.items()
+            if role.use not in ("key", "structure")
+        ),
         "",
         "[split]",
         _comment(f"Rows are split {draft.split_reason}."),
@@ -70,10 +74,10 @@ def task_text(draft: Draft, data: str) -> str:
 
 def summary(draft: Draft) -> str:
     label = f"Predicting {draft.task.label.column!r} is {draft.label_reason}."
-    names = list(map(_one_line, draft.roles))
-    width = min(40, max(map(len, names)))
+    roles = [(_one_line(name), role) for name, role in draft.roles.items() if not role.is_computed]
+    width = min(40, max((len(name) for name, _ in roles), default=0))
     lines = [f"Read {draft.rows:,} rows. {label}", ""]
-    for name, role in zip(names, draft.roles.values(), strict=True):
+    for name, role in roles:
         lines.append(f"  {name:{width}}  {role.use:10}  {_one_line(role.reason)}")
     lines += ["", f"Rows are split {draft.split_reason}."]
     if draft.group_column and draft.task.split.method != "group":
@@ -85,7 +89,9 @@ def summary(draft: Draft) -> str:
 
 
 def _column(name: str, role: Role) -> str:
-    if role.use != "left out":
+    if role.is_computed:
+        return _line(name, role.use)
+    if role.feature_kind:
         return f"{_line(name, role.use)}  # {_one_line(role.reason)}"
     if role.kind:
         return _one_line(f"# {_line(name, role.kind)}  # Left out: {role.reason}.")

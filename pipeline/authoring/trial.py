@@ -24,7 +24,8 @@ class Trial:
     sample: pa.RecordBatch
 
 
-def try_reading(task: Task, location: str) -> Trial:
+def try_reading(task: Task, location: str, most_rows: int | None) -> Trial:
+    task = task.model_copy(update={"source": task.source.model_copy(update={"limit": most_rows})})
     generator, rejects = np.random.default_rng(0), RejectCount()
     size = int(np.clip(_SAMPLE_CELLS // len(task.training_columns), _FEWEST_ROWS, _MOST_ROWS))
     rows = unlabelled = held_bytes = 0

@@ -10,7 +10,7 @@ import gzip
 import itertools
 import os
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import IO, Any, NamedTuple
 
@@ -73,8 +73,7 @@ class SdfFile:
         claim(self.size)
 
 
-def sdf_files(location: str) -> list[SdfFile]:
-    paths = list_files(location, SUFFIXES)
+def sdf_files(paths: Sequence[str], location: str) -> list[SdfFile]:
     files = [SdfFile(path, place, _size(path)) for place, path in enumerate(paths)]
     if not any(map(_has_records, paths)):
         raise InputError(f"{location}: there are no records to read. Export the data again.")
@@ -83,7 +82,7 @@ def sdf_files(location: str) -> list[SdfFile]:
 
 def record_texts(location: str, encoding: str = "utf-8") -> Iterator[str]:
     """Each record of a file, folder or glob, in order."""
-    for file in sdf_files(location):
+    for file in sdf_files(list_files(location, SUFFIXES), location):
         for block in file.blocks():
             yield from (record.decode(encoding, "replace") for record in block.records)
 

@@ -5,17 +5,21 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pyarrow as pa
 
 from components.base.locations import is_remote
 from components.sources.base import ROW_NUMBER, Chunk, Reject, Source
-from components.sources.files import fingerprint, is_gzip
-from components.sources.sdf.files import Block, SdfFile, sdf_files
-from components.sources.sdf.rows import canonical_rows
+from components.sources.files import fingerprint, is_gzip, list_files
+from components.sources.locations import files_without
+from components.sources.sdf.files import SUFFIXES, Block, SdfFile, sdf_files
+from components.sources.values.canonical import to_chunk
+from components.sources.values.records import Records
+from components.sources.values.spellings import Spellings
 from modules.errors import InputError
 from modules.molecules.features import Values
 from modules.molecules.records import ends_mid_line
-from modules.molecules.workers import Parsers, usable_cores
+from modules.molecules.workers import parse_all, usable_cores
 
 if TYPE_CHECKING:
     import apache_beam as beam
@@ -27,6 +31,17 @@ _SHOWN_BYTES = 300
 
 
 class SdfSource(Source):
+    # The evaluation data's files, which may lie among these.
+    held_out: Sequence[str] = ()
+
+    def files(self) -> Sequence[str]:
+        if kept := files_without(list_files(self.location, SUFFIXES), self.held_out):
+            return kept
+        raise InputError(
+            f"{self.held_out[0]} is the training data, so the gate would judge the model on rows "
+            "that it has seen. Give other rows, or leave --eval-data out."
+        )
+
     def version(self) -> str:
         return fingerprint([file.path for file in self._files()])
 
@@ -54,15 +69,15 @@ class SdfSource(Source):
 
     def parse(self, blocks: Iterable[tuple[SdfFile, Block]], workers: int = 1) -> Iterator[Chunk]:
         jobs = (((file, block), block.records) for file, block in blocks)
-        parsers = Parsers(workers, list(self.columns), self.task.source.encoding)
-        with contextlib.closing(parsers):
-            for (file, block), values in parsers.map(jobs):
+        parsed = parse_all(jobs, list(self.columns), self.task.source.encoding, workers)
+        with contextlib.closing(parsed):
+            for (file, block), values in parsed:
                 yield self._chunk(file, block, values)
 
     def _files(self) -> list[SdfFile]:
         if self.for_training and self.task.source.query:
             raise InputError('source.query does not apply to format = "sdf". Remove it.')
-        return sdf_files(self.location)
+        return sdf_files(self.files(), self.location)
 
     def _is_read_whole(self, files: Sequence[SdfFile]) -> bool:
         return self.row_limit is not None or self._workers(files) > 1
@@ -73,26 +88,28 @@ class SdfSource(Source):
         return usable_cores() if size >= POOL_FROM_BYTES and not is_remote(self.location) else 1
 
     def _chunk(self, file: SdfFile, block: Block, values: Values) -> Chunk:
-        rows, positions, reasons = canonical_rows(values, self.columns, self.task.source)
-        last = len(block.records) - 1
-        if self.for_training and last not in reasons and ends_mid_line(block.records[last]):
+        columns = {name: pa.array(counts, pa.int64()) for name, counts in values.counts.items()}
+        columns |= {name: pa.array(texts, pa.string()) for name, texts in values.fields.items()}
+        reasons, last = dict(values.reasons), len(block.records) - 1
+        if self.for_training and ends_mid_line(block.records[last]):
             # What is left of a label would still be a number.
-            reasons[last] = "the file ends in the middle of a line, so it may be cut short"
-            rows, positions = rows[:-1], positions[:-1]
-        rejects = [
-            Reject(
+            reasons.setdefault(
+                last, "the file ends in the middle of a line, so it may be cut short"
+            )
+        rejects = {
+            block.first_number + index: Reject(
                 file.path,
                 f"record {block.first_number + index}",
                 reason,
                 block.records[index][:_SHOWN_BYTES].decode(self.task.source.encoding, "replace"),
             )
             for index, reason in reasons.items()
-        ]
-        numbered = pa.RecordBatch.from_arrays(
-            [*rows.columns, pa.array(positions + block.first_number)],
-            [*rows.schema.names, ROW_NUMBER],
-        )
-        return Chunk(f"{file.place:06}-{block.first_number:012}", file.path, numbered, rejects)
+        }
+        numbers = np.array(values.positions, np.int64) + block.first_number
+        records = Records(file.path, columns, numbers, numbers, "record", rejects)
+        whole = records.where(~np.isin(numbers, list(rejects)))
+        chunk_id = f"{file.place:06}-{block.first_number:012}"
+        return to_chunk(self, whole, Spellings(self.task.source), chunk_id)
 
 
 def _first_rows(chunk: Chunk, count: int) -> Chunk:

@@ -1,6 +1,7 @@
 """SdfSource: in this process, with a pool of parsers, and through Beam."""
 
 import gzip
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -105,23 +106,29 @@ def test_a_pool_gives_the_same_chunks_in_a_folder_with_its_own_modules(folder, m
     monkeypatch.chdir(folder)
     monkeypatch.setattr(sdf, "POOL_FROM_BYTES", 0)
     monkeypatch.setattr(sdf, "usable_cores", lambda: 2)
-    started, start = [], subprocess.Popen
-    monkeypatch.setattr(
-        subprocess, "Popen", lambda *a, **k: started.append(start(*a, **k)) or started[-1]
-    )
     assert [contents(chunk) for chunk in source(folder).chunks()] == expected
-    assert [process.returncode is not None for process in started] == [True, True]
+    assert not multiprocessing.active_children()
 
 
-def test_workers_end_quietly_when_their_parent_is_killed():
-    script = (
-        "import os; from modules.molecules.workers import Parsers;"
-        "parsers = Parsers(2, ['TotalC'], 'utf-8'); next(parsers.map([(0, [b''])] * 9));"
-        "os.kill(os.getpid(), 9)"
+def test_workers_do_without_tensorflow_and_end_when_their_parent_is_killed(tmp_path):
+    (tmp_path / "main.py").write_text(
+        "import os, psutil, sys\n"
+        "from modules.molecules.workers import parse_all\n"
+        "print('main', flush=True)\n"
+        "parsed = parse_all([(0, [b''])] * 9, ['TotalC'], 'utf-8', 2); next(parsed)\n"
+        "maps = [m.path for child in psutil.Process().children() for m in child.memory_maps()]\n"
+        "print(*(any(name in path for path in maps) for name in ('rdkit', 'tensorflow')))\n"
+        "sys.stdout.flush(); os.kill(os.getpid(), 9)"
     )
     # The workers inherit standard error, so it closes only once they have all gone.
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, cwd=ROOT, timeout=60)
-    assert (done.returncode, done.stderr) == (-9, b"")
+    done = subprocess.run(
+        [sys.executable, tmp_path / "main.py"],
+        capture_output=True,
+        env=os.environ | {"PYTHONPATH": str(ROOT)},
+        timeout=60,
+    )
+    assert (done.returncode, done.stdout) == (-9, b"main\nTrue False\n")
+    assert b"Traceback" not in done.stderr
 
 
 def test_the_sample_is_small_and_whole():

@@ -2,11 +2,12 @@
 
 import random
 
+import pyarrow as pa
 import pytest
 from rdkit import Chem
 
 from components.sources.sdf.files import record_texts
-from components.sources.sdf.rows import canonical_rows
+from components.sources.values.canonical import canonical_columns
 from modules.molecules.features import extract
 from modules.molecules.records import MAX_RECORD_BYTES
 from modules.task.loading import load_task
@@ -25,8 +26,11 @@ def molfile(smiles, hydrogens=False, **options):
 
 def prediction_rows(task, records):
     kinds = task.prediction_columns
-    rows, _, reasons = canonical_rows(extract(records, list(kinds)), kinds, task.source)
-    return rows, reasons
+    found = extract(records, list(kinds))
+    cells = {
+        name: pa.array(v).cast(pa.string()) for name, v in (found.counts | found.fields).items()
+    }
+    return pa.table(canonical_columns(cells, kinds, task.source)[0]), found.reasons
 
 
 def row(record, task=STRUCTURE):
@@ -169,3 +173,25 @@ def test_public_files_agree_with_sanitised_rdkit_or_are_refused_with_the_cause()
     }
     assert refused.keys() == expected.keys()
     assert all(cause in refused[place] for place, cause in expected.items())
+
+
+def test_a_smiles_gives_the_counts_of_its_sdf_record():
+    records = list(record_texts(TASK.source.sample))[:300]
+    molecules = [Chem.MolFromMolBlock(record) for record in records]
+    names = list(STRUCTURE.features.kinds)
+    expected = extract(records, names)
+    for options in ({}, {"kekuleSmiles": True}, {"allHsExplicit": True, "doRandom": True}):
+        smiles = [Chem.MolToSmiles(molecule, **options) for molecule in molecules]
+        assert extract(smiles, names, "smiles") == expected
+
+
+@pytest.mark.parametrize("smiles", ["", "C(", "c1cccc1", "C C", "C\nC", "CCé", "*C", "C" * 10_001])
+def test_a_bad_smiles_is_refused_and_not_read_in_part(smiles):
+    found = extract([smiles, "O"], list(STRUCTURE.features.kinds), "smiles")
+    assert (found.positions, list(found.reasons)) == ([1], [0])
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n"])
+def test_blank_lines_may_come_before_the_end_of_a_structure(end):
+    record = molfile(PARACETAMOL)
+    assert row(record.replace("M  END", "\n  \nM  END").replace("\n", end)) == row(record)
