@@ -76,6 +76,9 @@ class Source(abc.ABC):
     input lacks, and the key and carried columns may be absent.
     """
 
+    # Files of the evaluation data, which training leaves out.
+    held_out: Sequence[str] = ()
+
     def __init__(self, task: Task, location: str, purpose: Literal["training", "prediction"]):
         self.task = task
         self.location = location

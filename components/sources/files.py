@@ -6,15 +6,29 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+import urllib.parse
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from components.base.locations import gfile, is_remote
 from modules.errors import InputError
 
-# Editors' lock files, Spark's _SUCCESS, and notes that lie beside the data.
-_STRAY = re.compile(r"[._~]|(readme|licen[cs]e)(\.|$)", re.I)
-_AFTER_SUFFIX = re.compile(r"(-\d+-of-\d+)?(\.gz)?(-\d+-of-\d+)?$")
+# Editors' lock files, and what Spark and archivers keep for themselves, such as `_temporary/`.
+_HIDDEN = re.compile(r"[._~][^=]*$")
+_NOTES = re.compile(r"readme(\.|$)|licen[cs]e(\.txt|\.json|$)", re.I)
+_SHARD = r"(-\d+-of-\d+)?"
+_AFTER_SUFFIX = re.compile(rf"{_SHARD}(?P<packing>\.(gz|gzip|bz2|xz|zst|zstd))?{_SHARD}$", re.I)
+# Ends a link that leads back up.
+_MAX_DEPTH = 10
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+class Listing(NamedTuple):
+    # Sorted and never empty.
+    files: list[str]
+    # What else is there. A folder ends with a slash.
+    skipped: list[str]
 
 
 def suffix(path: str) -> str:
@@ -22,42 +36,88 @@ def suffix(path: str) -> str:
     return os.path.splitext(_AFTER_SUFFIX.sub("", path.lower(), count=1))[1]
 
 
+def compression(path: str) -> str | None:
+    """The extension that names it."""
+    found = _AFTER_SUFFIX.search(path.lower())
+    return found["packing"] if found else None
+
+
 def is_gzip(path: str) -> bool:
-    return path.lower().endswith(".gz")
+    return compression(path) in (".gz", ".gzip")
+
+
+def partitions(path: str) -> dict[str, str | None]:
+    """The values that Hive's `name=value` folders around a file give to all its rows."""
+    values: dict[str, str | None] = {}
+    for folder in reversed(path.split("/")[:-1]):
+        name, equals, value = map(urllib.parse.unquote, folder.partition("="))
+        if not (name and equals):
+            break
+        values.setdefault(name, None if value == _NO_PARTITION else value)
+    return dict(reversed(values.items()))
 
 
 def list_files(location: str, suffixes: Sequence[str], fallback: Sequence[str] = ()) -> list[str]:
-    """Sorted and never empty.
+    return find_files(location, [suffixes, fallback]).files
 
-    A folder gives its files with one of `suffixes`, gzipped or not, or failing that with one of
-    `fallback`. So does a glob, unless it matches none of either. A named file is always taken.
+
+def find_files(
+    location: str, ranks: Sequence[Sequence[str]], without: Collection[str] = ()
+) -> Listing:
+    """A folder gives its files with the first rank of suffixes that any has, compressed or not.
+
+    So does a glob, unless it matches none of any rank. A named file is always taken. Sub-folders
+    are entered if they are partitions, or if the folder has no such file of its own.
     """
-    found, is_folder = _remote_matches(location) if is_remote(location) else _matches(location)
-    if found == [location]:
-        return found
-    found = sorted(path for path in found if not _STRAY.match(os.path.basename(path)))
-    for wanted in (suffixes, fallback):
-        if known := [path for path in found if suffix(path) in wanted]:
-            return known
+    if location.startswith(("http://", "https://")):
+        raise InputError(f"{location}: web addresses are not read. Download the file first.")
+    remote = gfile() if is_remote(location) else None
+    is_folder = remote.isdir(location) if remote else os.path.isdir(location)
     if is_folder:
+        base, found = (
+            location,
+            _walk(location.rstrip("/") or "/", [end for rank in ranks for end in rank]),
+        )
+    elif remote.exists(location) if remote else os.path.isfile(location):
+        return Listing([location], [])
+    else:
+        base, found = _matches(location)
+    others = _identities(without)
+    found = sorted(path for path in found if not (others and _identities([path]) & others))
+    names = {path: path[len(base) :].lstrip("/") for path in found}
+    files = [path for path in found if not path.endswith("/") and not is_stray(names[path])]
+    known = best_ranked(files, ranks)
+    if is_folder and not known:
         raise InputError(
-            f"{location}: the folder holds no {', '.join(suffixes)} file. "
+            f"{location}: the folder holds no {', '.join(ranks[0])} file. "
             "Name a file, or a glob such as 'folder/*/part-*'."
         )
-    if not found:
+    if not files:
         raise InputError(f"{location}: there is no such file or folder. Check the path.")
-    return found
+    chosen = set(known or files)
+    return Listing(known or files, [names[path] for path in found if path not in chosen])
+
+
+def is_stray(relative_path: str) -> bool:
+    *folders, name = relative_path.split("/")
+    return bool(name[:1] in "._~" or _NOTES.match(name) or any(map(_HIDDEN.match, folders)))
+
+
+def best_ranked(paths: Sequence[str], ranks: Sequence[Sequence[str]]) -> list[str]:
+    by_rank = ([path for path in paths if suffix(path) in rank] for rank in ranks)
+    return next(filter(None, by_rank), [])
 
 
 def fingerprint(paths: Sequence[str]) -> str:
-    """Of names and content. Sizes and time stamps can stay the same through an edit."""
+    """Of names, partitions and content. Sizes and time stamps can stay the same through an edit."""
     digest = hashlib.sha256()
     for path in paths:
         content = hashlib.sha256()
         with gfile().GFile(path, "rb") if is_remote(path) else open(path, "rb") as file:
             while block := file.read(2**22):
                 content.update(block)
-        digest.update(os.fsencode(os.path.basename(path)) + content.digest())
+        name = "/".join(path.split("/")[-1 - len(partitions(path)) :])
+        digest.update(os.fsencode(name) + content.digest())
     return digest.hexdigest()
 
 
@@ -73,27 +133,53 @@ def local_copy(path: str) -> Iterator[str]:
         yield copy
 
 
-def _matches(location: str) -> tuple[list[str], bool]:
+def _identities(paths: Collection[str]) -> set[object]:
+    """Equal for a file and any link to it."""
+    stats = [os.stat(path) for path in paths if os.path.isfile(path)]
+    return {*paths, *((stat.st_dev, stat.st_ino) for stat in stats)}
+
+
+def _walk(folder: str, suffixes: Sequence[str], depth: int = 0) -> list[str]:
+    """Its files, those of the sub-folders that are entered, and the other sub-folders."""
+    files, folders = _children(folder)
+    tables = [name for name in files if suffix(name) in suffixes and not is_stray(name)]
+    enters_all = not tables and not any("=" in name for name in folders)
+    found = [f"{folder}/{name}" for name in files]
+    for name in folders:
+        if ("=" in name or enters_all) and not _HIDDEN.match(name) and depth < _MAX_DEPTH:
+            found += _walk(f"{folder}/{name}", suffixes, depth + 1)
+        else:
+            found.append(f"{folder}/{name}/")
+    return found
+
+
+def _children(folder: str) -> tuple[list[str], list[str]]:
+    """The names of its files, and of its sub-folders."""
+    if not is_remote(folder):
+        with os.scandir(folder) as scan:
+            entries = list(scan)
+        files = [entry.name for entry in entries if entry.is_file()]
+        return files, [entry.name for entry in entries if entry.is_dir()]
+    names = [name for name in gfile().listdir(folder) if name]
+    folders = {name for name in names if _is_remote_folder(f"{folder}/{name}")}
+    return [name for name in names if name not in folders], [name.rstrip("/") for name in folders]
+
+
+def _is_remote_folder(path: str) -> bool:
+    """Cloud Storage ends a folder's name with a slash, which spares a request for each file."""
+    return path.endswith("/") or (not path.startswith("gs://") and gfile().isdir(path))
+
+
+def _matches(location: str) -> tuple[str, list[str]]:
+    """The folder in which a glob starts, and its files."""
+    if is_remote(location):
+        start = re.split(r"[*?\[]", location)[0].rpartition("/")[0]
+        found = gfile().glob(location)
+        return start, [path for path in found if suffix(path) or not gfile().isdir(path)]
     path = Path(location)
-    if path.is_file():
-        return [location], False
-    if path.is_dir():
-        return [str(child) for child in path.iterdir() if child.is_file()], True
     if path.exists():
         raise InputError(f"{location}: a pipe cannot be read twice. Save it to a file first.")
     # Brackets in the name of a folder that exists are not a pattern.
     base = next((parent for parent in path.parents if parent.is_dir()), Path())
     pattern = os.path.join(glob.escape(str(base)), path.relative_to(base))
-    return [match for match in glob.glob(pattern, recursive=True) if os.path.isfile(match)], False
-
-
-def _remote_matches(location: str) -> tuple[list[str], bool]:
-    if location.startswith(("http://", "https://")):
-        raise InputError(f"{location}: web addresses are not read. Download the file first.")
-    remote = gfile()
-    is_folder = remote.isdir(location)
-    if is_folder:
-        found = [f"{location.rstrip('/')}/{name}" for name in remote.listdir(location)]
-    else:
-        found = [location] if remote.exists(location) else remote.glob(location)
-    return [path for path in found if not remote.isdir(path)], is_folder
+    return str(base), list(filter(os.path.isfile, glob.glob(pattern, recursive=True)))

@@ -6,13 +6,12 @@ stops at mixed line ends or, when lenient, drops surplus fields silently.
 
 import codecs
 import collections
-import csv
 import io
 import itertools
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,69 +19,66 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from components.sources.base import Reject
+from components.sources.table.aligned import find_alignment
+from components.sources.table.content import Content
+from components.sources.table.header import Head, find_header, fits_values, known_names
 from components.sources.table.table_file import MAX_ROW_BYTES, TableFile
 from components.sources.values.arrays import holds
-from components.sources.values.records import MAX_REJECT_TEXT, Records, plain_name
+from components.sources.values.records import MAX_REJECT_TEXT, Records
 from modules.errors import InputError
 from modules.task.source import SourceSection
 
 _SEPARATORS = ",;\t|"
 _HEAD_LINES = 1000
-_HEAD_ROWS = 60
 _LINE_END = r"\r\n|\r|\n"
 _TOTAL = re.compile(r"\s*(grand )?(total|sum)s?:?\s*", re.I)
-
-
-class _Row(NamedTuple):
-    cells: list[str]
-    last_line: int
-
-    @property
-    def filled(self) -> int:
-        return sum(map(bool, self.cells))
+# Two lines of real text may look like rows, so they cost one reject and not the whole file.
+_MOST_JOINED_LINES = 2
 
 
 class DelimitedFile(TableFile):
-    """The names that the caller expects tell the header from the titles above it."""
-
     separator: str
 
     def __init__(
-        self, name: str, path: str, settings: SourceSection, expected: Collection[str]
+        self, content: Content, settings: SourceSection, expected: Collection[str]
     ) -> None:
-        super().__init__(name, path, settings)
+        super().__init__(content, settings)
         # Arrow drops a UTF-8 byte-order mark itself.
         is_utf8 = codecs.lookup(settings.encoding).name.startswith("utf-8")
         self._encoding = "utf8" if is_utf8 else settings.encoding
         with self.explaining_faults():
             lines = self._head()
-        heads = {mark: _rows(lines, mark) for mark in settings.separator or _SEPARATORS}
-        if not any(heads.values()):
-            raise InputError(f"{name}: the file is empty. Export it again.")
-        self.separator, header = self._find_header(heads, expected)
-        body = [row for row in heads[self.separator] if row.last_line > header.last_line]
-        names = header.cells
-        # Some programs end the rows with a separator, or the header, but not both.
-        width = _usual_width(body) if body else len(names)
-        if width > len(names) and not any(any(row.cells[len(names) :]) for row in body):
-            names = names + [""] * (width - len(names))
-        elif not any(names[width:]):
-            names = names[:width]
-        self.check_width(len(names))
-        self._schema = pa.schema(
-            [(cell or f"column_{place}", pa.string()) for place, cell in enumerate(names, 1)]
-        )
-        self._header_lines = header.last_line
-        self.has_rows = bool(body) or len(lines) == _HEAD_LINES
+        marks = [mark for mark in _SEPARATORS if any(mark in line for line in lines)]
+        for mark in marks:
+            self.check_width(lines[0].count(mark) + 1)
+        known = known_names(settings, expected)
+        heads = [Head(lines, mark, known) for mark in settings.separator or marks or ","]
+        self._align = None if settings.separator else self._alignment(lines, heads)
+        if self._align:
+            # NumPy writes its header as a comment.
+            text = "".join(re.sub("^# +", "#\xa0", line).rstrip("\r\n") + "\n" for line in lines)
+            heads = [Head(self._align(text).split("\n"), "\t", known)]
+        self._header = find_header(self.name, heads, settings.column_order)
+        self.separator = self._header.separator
+        self.has_rows = self._header.has_rows or len(lines) == _HEAD_LINES
 
-    @property
-    def schema(self) -> pa.Schema:
-        return self._schema
+    def _fields(self) -> list[pa.Field]:
+        return [pa.field(name, pa.string()) for name in self._header.names]
+
+    def _alignment(self, lines: list[str], heads: list[Head]) -> Callable[[str], str] | None:
+        """Spaces separate the fields only if nothing else does."""
+        order, best = self.settings.column_order, max(heads, key=lambda head: head.merit)
+        if order and not best.matches:
+            is_settled = any(head.width == len(order) for head in heads)
+        else:
+            is_settled = best.is_regular or best.matches > 0
+        # A CSV file's one column may hold a first and a last name, or a date and a time.
+        return None if is_settled else find_alignment(lines, 2 + (self.content.suffix == ".csv"))
 
     def _head(self) -> list[str]:
         lines: list[str] = []
         size = 0
-        with io.TextIOWrapper(self.open_bytes(), self._encoding, newline="") as text:
+        with io.TextIOWrapper(self.content.open(), self._encoding, newline="") as text:
             while size < MAX_ROW_BYTES and len(lines) < _HEAD_LINES:
                 if not (line := text.readline(MAX_ROW_BYTES + 1)):
                     break
@@ -93,36 +89,6 @@ class DelimitedFile(TableFile):
         if lines and "\0" in lines[0]:
             raise self.wrong_encoding()
         return lines
-
-    def _find_header(
-        self, heads: Mapping[str, list[_Row]], expected: Collection[str]
-    ) -> tuple[str, _Row]:
-        order = self.settings.column_order
-        aliases = itertools.chain.from_iterable(self.settings.aliases.values())
-        known = {plain_name(name) for name in (*expected, *order, *aliases)} - {""}
-        widths = {mark: _usual_width(rows) for mark, rows in heads.items()}
-
-        def matches(row: _Row) -> int:
-            self.check_width(len(row.cells))
-            return len(known & {plain_name(cell) for cell in row.cells if len(cell) < 500})
-
-        # A line of export details may name a column too, but it is not as wide as the table.
-        mark, header = max(
-            ((mark, row) for mark, rows in heads.items() for row in rows),
-            key=lambda found: (matches(found[1]), 2 * found[1].filled > widths[found[0]] > 1),
-        )
-        fitting = [mark for mark in heads if widths[mark] == len(order)]
-        if fitting and matches(header) < min(2, len(order)):
-            return fitting[0], _Row(order, 0)
-        if matches(header):
-            return mark, header
-        mark = max(widths, key=widths.__getitem__)
-        if order:
-            raise InputError(
-                f"{self.name}: no header names the task's columns, and the rows have "
-                f"{widths[mark]} fields where source.column_order has {len(order)}. Add a header."
-            )
-        return mark, max(heads[mark], key=lambda row: 2 * row.filled > widths[mark])
 
     def _pieces(self, places: Mapping[str, int]) -> Iterator[Records]:
         pieces = (piece for piece in self._all_columns() if len(piece) or piece.rejects)
@@ -138,13 +104,15 @@ class DelimitedFile(TableFile):
             return
         malformed: collections.deque[Any] = collections.deque()
         # Arrow numbers records, which a quoted line end makes fewer than lines.
-        record = line = self._header_lines + 1
-        number = 1
+        record = line = self._header.lines + 1
+        number, size = 1, 0
         for batch in self._batches(malformed, lambda: line):  # noqa: B023
             bad: dict[int, Any] = {}
             while malformed and malformed[0].number <= record + batch.num_rows + len(bad):
                 row = malformed.popleft()
                 bad[row.number - record] = row
+            size += batch.nbytes // 2 + sum(len(row.text) for row in bad.values())
+            self.content.check_growth(size)
             good = np.ones(batch.num_rows + len(bad), bool)
             good[list(bad)] = False
             heights, filled = np.ones(len(good), np.int64), np.ones(len(good), bool)
@@ -160,7 +128,8 @@ class DelimitedFile(TableFile):
             }
             columns = dict(zip(batch.schema.names, batch.columns, strict=True))
             records = Records(self.name, columns, numbers[good], lines[good], rejects=rejects)
-            yield records.where(filled[good])
+            records = records.where(filled[good])
+            yield self._without_joined(records, heights[good & filled])
             record, line, number = record + len(good), line + heights.sum(), number + filled.sum()
 
     def _batches(
@@ -170,16 +139,20 @@ class DelimitedFile(TableFile):
             malformed.append(row)
             return "skip"
 
-        schema = pa.schema([(str(place), pa.string()) for place in range(len(self.schema))])
+        schema = pa.schema([(str(place), pa.string()) for place in range(len(self._header.names))])
+        content, encoding = self.content, self._encoding
+        if self._align:
+            content = content.rewritten(self._align(text).encode() for text in self.text_blocks())
+            encoding = "utf8"
         try:
             yield from pyarrow.csv.open_csv(
-                self.open_bytes(),
+                content.open_for_arrow(),
                 pyarrow.csv.ReadOptions(
                     use_threads=False,
                     block_size=MAX_ROW_BYTES,
-                    skip_rows=self._header_lines,
+                    skip_rows=self._header.lines,
                     column_names=schema.names,
-                    encoding=self._encoding,
+                    encoding=encoding,
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=self.separator,
@@ -206,12 +179,45 @@ class DelimitedFile(TableFile):
 
     def _reject(self, row: Any, line: int) -> Reject:
         # Such a record has swallowed other rows, which one reject would hide.
-        if row.text.count('"') % 2 and re.search(_LINE_END, row.text.strip()):
+        is_open = row.text.count('"') % 2 and re.search(_LINE_END, row.text.strip())
+        if is_open or self._joined_rows(row.text) > _MOST_JOINED_LINES:
             raise self._open_quote(f"line {line}")
         reason = (
             f"the row has {row.actual_columns} fields where {row.expected_columns} are expected"
         )
         return Reject(self.name, f"line {line}", reason, row.text[:MAX_REJECT_TEXT])
+
+    def _without_joined(self, records: Records, heights: np.ndarray) -> Records:
+        """Two stray quotes in a column make one field of all the rows between them."""
+        tall = np.flatnonzero(heights > 1)
+        if not len(tall):
+            return records
+        cells = [column.take(tall).fill_null("") for column in records.columns.values()]
+        texts = pc.binary_join_element_wise(*cells, self.separator)
+        separators = pc.count_substring(texts, self.separator).to_numpy()
+        reasons = {}
+        for place in np.flatnonzero(separators >= 0.5 * heights[tall] * (len(cells) - 1)):
+            index, rows = int(tall[place]), self._joined_rows(texts[place].as_py())
+            if rows > _MOST_JOINED_LINES:
+                raise self._open_quote(records.position(index))
+            if rows:
+                reasons[index] = f"a stray quote joins {rows} rows into one. Remove it"
+        return self._rejecting(records, reasons)
+
+    def _joined_rows(self, text: str) -> int:
+        """The lines of a record that are rows by themselves, if nearly all are."""
+        rows = [line.split(self.separator) for line in re.split(_LINE_END, text) if line]
+        width, places = len(self._header.names), self._header.value_places
+        fitting = sum(
+            len(row) == width and (not places or fits_values(row, places)) for row in rows
+        )
+        # Without numbers to go by, it takes more separators to be sure.
+        is_sure = fitting > 1 and (places or fitting * (width - 1) >= 12)
+        return fitting if is_sure and fitting >= 0.8 * len(rows) else 0
+
+    def _rejecting(self, records: Records, reasons: Mapping[int, str]) -> Records:
+        named = dict(zip(self._header.names, records.columns.values(), strict=True))
+        return replace(records, columns=named).rejecting(reasons, records.columns)
 
     def _check_last_row(self, records: Records) -> Records:
         if not len(records):
@@ -224,28 +230,14 @@ class DelimitedFile(TableFile):
             raise self._open_quote(records.position(last))
         is_total = last and len(columns) > 1 and _TOTAL.fullmatch(first_cell)
         if is_total and pc.index(columns[0], first_cell).as_py() == last:
-            named = replace(records, columns=dict(zip(self.schema.names, columns, strict=True)))
-            return named.rejecting({last: "the last row holds totals"}, records.columns)
+            return self._rejecting(records, {last: "the last row holds totals"})
         return records
 
     def _open_quote(self, position: str) -> InputError:
         return InputError(
-            f"{self.name}, {position}: a quote opens and is not closed, so the rows after it "
-            "run together. Close it or remove it."
+            f"{self.name}, {position}: a quote opens and its row does not close it, so the rows "
+            "after it run together. Close it or remove it."
         )
-
-
-def _rows(lines: list[str], separator: str) -> list[_Row]:
-    """The first rows that are not blank."""
-    csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_ROW_BYTES + 1))
-    reader = csv.reader((line.replace("\0", "") for line in lines), delimiter=separator)
-    rows = (_Row([cell.strip() for cell in cells], reader.line_num) for cells in reader)
-    return list(itertools.islice((row for row in rows if row.filled), _HEAD_ROWS))
-
-
-def _usual_width(rows: list[_Row]) -> int:
-    widths = collections.Counter(len(row.cells) for row in rows)
-    return max(widths, key=lambda width: (widths[width], width), default=0)
 
 
 def _heights(batch: pa.RecordBatch) -> np.ndarray:

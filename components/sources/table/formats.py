@@ -1,37 +1,75 @@
 """Which files hold tables, and the reader for each."""
 
 import contextlib
-from collections.abc import Collection, Iterator, Sequence
+import os
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 
-from components.sources.files import list_files, local_copy, suffix
+from components.sources.files import Listing, find_files, local_copy, suffix
+from components.sources.table.columnar import ArrowFile, ParquetFile
+from components.sources.table.content import Content
 from components.sources.table.delimited import DelimitedFile
-from components.sources.table.json_lines import JsonLinesFile
-from components.sources.table.parquet import ParquetFile
-from components.sources.table.table_file import TableFile
+from components.sources.table.excel import ExcelFile
+from components.sources.table.json_files import JsonFile
+from components.sources.table.table_file import TableFile, explaining_damage
+from components.sources.values.records import plain_name
 from modules.errors import InputError
 from modules.task.source import SourceSection
 
 _PARQUET = (".parquet", ".pq")
+_ARROW = (".arrow", ".arrows", ".feather", ".ipc")
 _JSON_LINES = (".jsonl", ".ndjson")
-_UNREAD = (
-    *(".xlsx", ".xls", ".ods", ".zip", ".bz2", ".xz", ".zst", ".tar"),
-    *(".avro", ".orc", ".feather", ".sdf", ".tfrecord"),
+_EXCEL = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+# Beside tables of an earlier rank, these are more often notes about them, or their download.
+_RANKS = (
+    (".csv", ".tsv", *_PARQUET, *_JSON_LINES, *_ARROW),
+    (*_EXCEL, ".data", ".dat", ".tab", ".psv"),
+    (".json", ".txt"),
+    (".zip",),
 )
+_UNREAD = {
+    **dict.fromkeys((".sdf", ".sd", ".mol"), 'Set source.format = "sdf".'),
+    **dict.fromkeys((".tar", ".tgz", ".7z", ".rar", ".zip"), "Unpack it first."),
+    **dict.fromkeys(
+        (
+            *(".avro", ".orc", ".tfrecord", ".pkl", ".pickle", ".h5", ".hdf5", ".npy", ".npz"),
+            *(".rds", ".rda", ".rdata", ".dta", ".sav", ".sas7bdat", ".db", ".sqlite", ".xml"),
+        ),
+        "Save it as CSV, Parquet or JSON Lines.",
+    ),
+}
+_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+# What differs between the names of the parts of one table.
+_SERIAL = re.compile(rf"[\da-f-]{{16,}}|\d+|(?<![a-z])({_MONTHS})[a-z]{{0,6}}")
+_MOST_NAMED = 20
 
 
-def table_files(location: str) -> list[str]:
-    # Beside other tables, a .json or .txt file is more often a note about them.
-    return list_files(location, (".csv", ".tsv", *_PARQUET, *_JSON_LINES), (".json", ".txt"))
+def table_files(location: str, without: Collection[str] = ()) -> list[str]:
+    return _listing(location, without).files
+
+
+def announce_files(
+    location: str, note: Callable[[str], None], without: Collection[str] = ()
+) -> None:
+    """Names what a folder or a glob holds beside the files that are read."""
+    if skipped := _listing(location, without).skipped:
+        # Spark leaves a checksum beside each part.
+        skipped.sort(key=lambda name: os.path.basename(name).startswith("."))
+        tables = [name for name in skipped if any(suffix(name) in rank for rank in _RANKS)]
+        named = list(dict.fromkeys([*tables, *skipped[:_MOST_NAMED]]))
+        more = f" and {len(skipped) - len(named):,} more" if len(skipped) > len(named) else ""
+        note(f"Not read from {location}: {', '.join(named)}{more}.")
 
 
 @contextlib.contextmanager
 def first_table(
     files: Sequence[str], settings: SourceSection, expected: Collection[str]
 ) -> Iterator[TableFile]:
-    """The first file that has rows."""
-    for name in files:
+    """The first file that has rows. Refuses files that are different tables."""
+    for index, name in enumerate(files):
         with open_table(name, settings, expected) as file:
             if file.has_rows:
+                _check_one_table(file, files[index + 1 :], expected)
                 yield file
                 return
     others = ", nor in the files beside it" if files[1:] else ""
@@ -42,17 +80,71 @@ def first_table(
 def open_table(
     name: str, settings: SourceSection, expected: Collection[str]
 ) -> Iterator[TableFile]:
-    """A file with an unknown extension is read as delimited text."""
-    extension = suffix(name)
-    if extension in _UNREAD:
-        raise InputError(
-            f"{name}: a {extension} file is not read as a table. "
-            "Save it as CSV, JSON Lines (either may be gzipped) or Parquet."
-        )
-    with local_copy(name) as path:
+    """A file with an unknown extension is read as delimited text.
+
+    `expected` are the task's own columns. A struct is read as its fields, and also as itself if
+    one of them names it.
+    """
+    with contextlib.ExitStack() as stack:
+        content = Content(name, stack.enter_context(local_copy(name)), stack)
+        if content.suffix == ".zip":
+            with explaining_damage(name):
+                content.enter_archive(_RANKS)
+        extension = content.suffix
+        if remedy := _UNREAD.get(extension):
+            raise InputError(f"{name}: a {extension} file is not read as a table. {remedy}")
         if extension in _PARQUET:
-            yield ParquetFile(name, path, settings)
+            yield ParquetFile(content, settings, expected)
+        elif extension in _ARROW:
+            yield ArrowFile(content, settings, expected)
         elif extension in (*_JSON_LINES, ".json"):
-            yield JsonLinesFile(name, path, settings)
+            yield JsonFile(content, settings, expected)
+        elif extension in _EXCEL:
+            yield ExcelFile(content, settings, expected)
         else:
-            yield DelimitedFile(name, path, settings, expected)
+            yield DelimitedFile(content, settings, expected)
+
+
+def _listing(location: str, without: Collection[str]) -> Listing:
+    listing = find_files(location, _RANKS, without)
+    stems: dict[str, str] = {}
+    for name in listing.files:
+        before, _, after = name.lower().rpartition(suffix(name) or "\0")
+        stem = before + re.sub(r"\.\w+", "", after) if before else name
+        if stems.setdefault(stem, name) != name:
+            raise InputError(
+                f"{stems[stem]} and {name} look like one table saved twice, whose rows would count "
+                "twice. Name one of them, or rename one if they differ."
+            )
+    return listing
+
+
+def _check_one_table(first: TableFile, others: Sequence[str], expected: Collection[str]) -> None:
+    """Files that are numbered or dated alike are parts of a table, which may gain a column."""
+    series = {_series(first.name)}
+    for name in others:
+        if _series(name) in series:
+            continue
+        with open_table(name, first.settings, expected) as file:
+            if not file.has_rows:
+                continue
+            series.add(_series(name))
+            ours, theirs = _columns(first), _columns(file)
+        if odd := sorted(ours.keys() ^ theirs.keys()):
+            owner = first.name if odd[0] in ours else name
+            raise InputError(
+                f"{first.name} and {name} are different tables: only {os.path.basename(owner)} "
+                f"has the column '{(ours | theirs)[odd[0]]}'. Name one of them, or join them with "
+                "source.tables. If they are parts of one table, number them: part-1, part-2."
+            )
+
+
+def _series(path: str) -> str:
+    return re.sub(r"[\W_]+", "", _SERIAL.sub("", os.path.basename(path).lower().partition(".")[0]))
+
+
+def _columns(file: TableFile) -> dict[str, str]:
+    """By plain name, after aliases."""
+    aliases = file.settings.aliases
+    meant = {plain_name(alias): plain_name(name) for name in aliases for alias in aliases[name]}
+    return {meant.get(plain_name(name), plain_name(name)): name for name in file.schema.names}

@@ -2,49 +2,83 @@
 
 import abc
 import contextlib
+import functools
 import io
+import lzma
+import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 import pyarrow as pa
 
-from components.sources.files import is_gzip
-from components.sources.values.records import Records, gathered
+from components.sources.files import partitions
+from components.sources.table.content import Content
+from components.sources.values.records import Records, gathered, plain_name
 from modules.errors import InputError
 from modules.task.source import SourceSection
 
 MAX_FILE_COLUMNS = 10_000
 MAX_ROW_BYTES = 2 * 2**20
+_DAMAGE = (OSError, EOFError, pa.ArrowInvalid, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 
 
 class TableFile(abc.ABC):
-    """One file: `name` as the user knows it, `path` where it can be read."""
-
     has_rows: bool
     separator: str | None = None
     # Whether the format stores types, so that a string of digits was meant as a string.
     is_typed = False
 
-    def __init__(self, name: str, path: str, settings: SourceSection) -> None:
-        self.name = name
-        self.path = path
+    def __init__(self, content: Content, settings: SourceSection) -> None:
+        self.name = content.name
+        self.content = content
         self.settings = settings
 
-    @property
-    @abc.abstractmethod
+    @functools.cached_property
     def schema(self) -> pa.Schema:
-        """Every column, by the name that the file gives it."""
+        """Every column, by the name that the file gives it, and then the file's partitions."""
+        with self.explaining_faults():
+            own = self._fields()
+        self.check_width(len(own))
+        names = {plain_name(field.name) for field in own} if partitions(self.name) else ()
+        added = [name for name in partitions(self.name) if plain_name(name) not in names]
+        self._own_columns = len(own)
+        return pa.schema([*own, *((name, pa.string()) for name in added)])
 
     def read(self, places: Mapping[str, int]) -> Iterator[Records]:
         """The columns at these places of the schema, under these names."""
+        names, values = self.schema.names, partitions(self.name)
+        own = {name: place for name, place in places.items() if place < self._own_columns}
         with self.explaining_faults():
-            yield from gathered(self._pieces(places))
+            for records in gathered(self._pieces(own)):
+                columns = {
+                    name: records.columns[name]
+                    if name in own
+                    else pa.repeat(pa.scalar(values[names[place]], pa.string()), len(records))
+                    for name, place in places.items()
+                }
+                yield replace(records, columns=columns)
+
+    @abc.abstractmethod
+    def _fields(self) -> list[pa.Field]:
+        """The file's own columns."""
 
     @abc.abstractmethod
     def _pieces(self, places: Mapping[str, int]) -> Iterator[Records]:
         """Rows in order, in pieces of any bounded size."""
 
-    def open_bytes(self) -> pa.NativeFile:
-        return pa.input_stream(self.path, compression="gzip" if is_gzip(self.name) else None)
+    def text_blocks(self) -> Iterator[str]:
+        """Whole lines, each ending in a line feed."""
+        line, size = 1, 0
+        with io.TextIOWrapper(self.content.open(), self.settings.encoding) as text:
+            while block := text.read(MAX_ROW_BYTES):
+                rest = text.readline(MAX_ROW_BYTES + 1)
+                line, size = line + block.count("\n"), size + len(block) + len(rest)
+                if len(rest) > MAX_ROW_BYTES:
+                    raise self.long_row(line)
+                self.content.check_growth(size)
+                yield (block + rest).removeprefix("\ufeff").removesuffix("\n") + "\n"
+                line += 1
 
     def check_width(self, columns: int) -> None:
         if columns > MAX_FILE_COLUMNS:
@@ -67,8 +101,8 @@ class TableFile(abc.ABC):
 
     def _undecodable_place(self) -> str:
         with (
-            contextlib.suppress(UnicodeError, OSError),
-            io.TextIOWrapper(self.open_bytes(), self.settings.encoding, "replace") as text,
+            contextlib.suppress(UnicodeError, *_DAMAGE),
+            io.TextIOWrapper(self.content.open(), self.settings.encoding, "replace") as text,
         ):
             for number, line in enumerate(iter(lambda: text.readline(MAX_ROW_BYTES), ""), 1):
                 if "\ufffd" in line:
@@ -78,13 +112,20 @@ class TableFile(abc.ABC):
     @contextlib.contextmanager
     def explaining_faults(self) -> Iterator[None]:
         try:
-            yield
+            with explaining_damage(self.name):
+                yield
         except UnicodeError:
             raise self.wrong_encoding(self._undecodable_place()) from None
-        except (OSError, pa.ArrowInvalid) as error:
-            if getattr(error, "errno", None):
-                raise InputError(f"{self.name}: {error}. Check the path and its access.") from None
-            cause = str(error).strip().splitlines()[0].rpartition("': ")[2][:160].rstrip(".")
-            raise InputError(
-                f"{self.name}: the file is damaged or cut short ({cause}). Export or copy it again."
-            ) from None
+
+
+@contextlib.contextmanager
+def explaining_damage(name: str, *others: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except (*_DAMAGE, NotImplementedError, *others) as error:
+        if getattr(error, "errno", None):
+            raise InputError(f"{name}: {error}. Check the path and its access.") from None
+        cause = str(error).strip().partition("\n")[0].rpartition("': ")[2][:160].rstrip(".")
+        raise InputError(
+            f"{name}: the file is damaged or cut short ({cause}). Export or copy it again."
+        ) from None

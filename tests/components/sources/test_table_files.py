@@ -1,26 +1,34 @@
 """Files as people save them give the right rows, or a message that names the cause."""
 
+import bz2
 import csv
+import datetime as dt
 import gzip
 import io
 import json
+import lzma
 import os
 import pickle
+import zipfile
 
+import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from components.sources.base import ROW_NUMBER
-from components.sources.table import delimited
+from components.sources.base import CHUNK_BYTES, ROW_NUMBER
+from components.sources.table import content, delimited, json_files
+from components.sources.table.formats import announce_files, open_table
 from components.sources.table.source import TableSource
 from components.sources.table.table_file import MAX_FILE_COLUMNS, MAX_ROW_BYTES
 from components.sources.values import records
 from components.sources.values.canonical import MAX_FIELD_BYTES
 from modules.errors import InputError
 from modules.task.loading import load_task
+from modules.task.source import SourceSection
 from tests.support.runs import shared
 from tests.support.tables import make_task, read, read_source, write
 
@@ -34,7 +42,71 @@ def parquet_bytes(**columns):
     return buffer.getvalue()
 
 
+def saved(save, **options):
+    buffer = io.BytesIO()
+    save(buffer, **options)
+    return buffer.getvalue()
+
+
+def zipped(members):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in members.items():
+            archive.writestr(name, data)
+    return buffer.getvalue()
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    return saved(book.save)
+
+
+def arrow_stream(buffer):
+    table = pa.table({"unit_price": [1.5, 20], "city": pa.array(["Zoë", "NA"]).dictionary_encode()})
+    options = pa.ipc.IpcWriteOptions(compression="zstd")
+    with pa.ipc.new_stream(buffer, table.schema, options=options) as writer:
+        writer.write_table(table, max_chunksize=1)
+
+
+FRAME = pd.DataFrame({"unit_price": [1.5, 20], "city": ["Zoë", "NA"]})
 SAME_TABLE = {
+    "a.csv.bz2": bz2.compress(PLAIN[:20].encode()) + bz2.compress(PLAIN[20:].encode()),
+    "a.csv.xz": lzma.compress(PLAIN.encode()),
+    "a.csv.zst": pa.compress(PLAIN.encode(), "zstd", asbytes=True),
+    "a.zip": zipped({"d/a.csv": PLAIN, "__MACOSX/d/._a.csv": "", "README.txt": "Notes"}),
+    "parquet.zip": zipped({"a.parquet": saved(FRAME.to_parquet)}),
+    "a.parquet.gzip": saved(FRAME.to_parquet, compression="gzip"),
+    "a.feather": saved(FRAME.to_feather),
+    "a.arrows": saved(arrow_stream),
+    "a.xlsx": workbook(
+        a=[["Sales"], [], [None, "unit_price", "city"], [None, 1.5, "Zoë"], [None, 20, "NA"]]
+    ),
+    "pandas.xlsx": saved(FRAME.to_excel),
+    "pandas.csv": FRAME.to_csv(),
+    "pandas.txt": FRAME.to_string(),
+    **{
+        f"{orient}.json": FRAME.to_json(orient=orient)
+        for orient in ("records", "columns", "index", "split", "table")
+    },
+    "indented.json": FRAME.to_json(orient="records", indent=2),
+    "indented-columns.json": FRAME.to_json(indent=2),
+    "lines.json": FRAME.to_json(orient="records", lines=True),
+    "lists.json": json.dumps(FRAME.to_dict("list")),
+    "rows.json": json.dumps([list(FRAME), *FRAME.values.tolist()]),
+    "answer.json": json.dumps({"count": 2, "results": FRAME.to_dict("records")}, indent=1),
+    "jq.json": "\n".join(json.dumps(row, indent=2) for row in FRAME.to_dict("records")),
+    "braces.json.gz": gzip.compress(
+        json.dumps([row | {"x": '\\"},{', "y": [{}]} for row in FRAME.to_dict("records")]).encode()
+    ),
+    "r.csv": '"","unit_price","city"\n"1",1.5,"Zoë"\n"2",20,"NA"\n',
+    "r-short.csv": '"unit_price","city"\n"1",1.5,"Zoë"\n"2",20,"NA"\n',
+    "r.txt": '"unit_price" "city"\n"row 1" 1.5 "Zoë"\n"row 2" 20 "NA"\n',
+    "aligned.data": "unit_price   city\r\n   1.50  \t Zoë \r\n  20.00     NA\r\n",
+    "numpy.txt": "# unit_price city\n1.5 Zoë\n2e1 NA\n",
     "crlf.csv": PLAIN.replace("\n", "\r\n"),
     "cr.csv": PLAIN.replace("\n", "\r"),
     "mixed-ends.csv": "unit_price,city\r\n1.5,Zoë\n20,NA",
@@ -80,10 +152,28 @@ REFUSED = {
     "windows.csv": (PLAIN.encode("cp1252"), "line 2: this is not utf-8 .*source.encoding"),
     "late.csv": ((LONG + "1,é\n").encode("cp1252"), "line 5002: this is not utf-8"),
     "wide.csv": (PLAIN.encode("utf-16"), "source.encoding=utf-16"),
-    "array.json": ('[\n{\n"city": 1\n}\n]', "one object on each line"),
-    "book.xlsx": (b"PK", "Save it as CSV"),
+    "numbers.json": ("[1, 2]", "no JSON objects"),
+    "book.xlsx": (b"PK", "damaged"),
+    "table.rds": (b"X", "Save it as CSV"),
     "open-first.csv": ('unit_price,city\n1,a\n"2,b\n3,c\n', "line 3: a quote opens"),
     "open-last.csv": ('unit_price,city\n1,a\n2,"b\n3,c\n4,d\n', "line 3: a quote opens"),
+    "stray.csv": (
+        LONG.replace(",c100\n", ',"c\n').replace(",c700\n", ',6"\n'),
+        "line 102: a quote",
+    ),
+    "strays.csv": (
+        LONG.replace("\n100,", '\n"100,').replace(",c700\n", ',6"\n'),
+        "line 102: a quote",
+    ),
+    "no-header.csv": ("1.5,Paris\n20,Rome\n3,Paris\n", "line 1: .*source.column_order"),
+    "no-names.csv": ("a,x,u\nb,x,v\na,y,u\n", "line 1: .*source.column_order"),
+    "cut.json": ('[{"unit_price": 1, "city": 1}, {"unit', "after record 1: .*cut short"),
+    "mixed.json": ('[{"unit_price": 1, "city": 1}, 2, {}]', "something other than objects"),
+    "cut.csv.bz2": (bz2.compress(LONG.encode())[:-20], "cut short"),
+    "cut.csv.xz": (lzma.compress(LONG.encode())[:-20], "cut short"),
+    "cut.zip": (zipped({"a.csv": LONG})[:-40], "cut short"),
+    "two.zip": (zipped({"a.csv": PLAIN, "b.csv": PLAIN}), "holds a.csv, b.csv. Unzip it"),
+    "cut.arrow": (saved(FRAME.to_feather)[:-40], "cut short"),
     "long-row.csv": (LONG + "1," + "x" * 3 * MAX_ROW_BYTES + "\n", "a row is over the limit"),
     "long-first.csv": ("x" * 3 * MAX_ROW_BYTES, "line 1 .*a row is over the limit"),
     "long.jsonl": ('{"city": "' + "x" * 3 * MAX_ROW_BYTES + '"}', "a row is over the limit"),
@@ -157,6 +247,187 @@ def test_folders_and_globs_skip_strays_and_keep_order(tmp_path):
         assert read(location, FEATURES)["unit_price"] == [1.5, 20, 3]
     with pytest.raises(InputError, match="no such file"):
         read(folder / "*.tsv", FEATURES)
+
+
+def test_every_skipped_file_is_named(tmp_path):
+    for name in ("a.csv", "license.csv", "old/a.csv", "_temporary/0/a.csv", "a.zip", "README.csv"):
+        write(tmp_path / name, PLAIN)
+    write(tmp_path / "d.csv.bz2", bz2.compress(PLAIN.encode()))
+    notes = []
+    announce_files(str(tmp_path), notes.append, without=[str(tmp_path / "a.zip")])
+    assert notes == [f"Not read from {tmp_path}: README.csv, _temporary/, old/."]
+    assert len(read(tmp_path, FEATURES).rows) == 6
+    assert len(read(tmp_path / "**/a.csv", FEATURES).rows) == 4
+
+
+def test_a_folder_of_folders_is_entered(tmp_path):
+    for name in ("2023/12/a.csv", "2024/01/a.csv", "_temporary/a.csv"):
+        write(tmp_path / name, PLAIN)
+    assert len(read(tmp_path, FEATURES).rows) == 4
+
+
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        (("day.csv", "hour.csv"), "day.csv and .*hour.csv are different tables.*'hour'"),
+        (("a.csv", "a.tsv"), "a.csv and .*a.tsv look like one table saved twice"),
+        (("sales-2024-jan.csv", "sales-2024-march.csv"), None),
+    ],
+)
+def test_different_tables_are_refused_and_parts_of_one_may_gain_a_column(tmp_path, names, message):
+    write(tmp_path / names[0], PLAIN)
+    write(tmp_path / names[1], "unit_price,city,hour\n1,a,2\n")
+    if message is None:
+        assert len(read(tmp_path, FEATURES).rows) == 3
+    else:
+        with pytest.raises(InputError, match=message):
+            read(tmp_path, FEATURES)
+
+
+def test_partitions_are_columns_however_the_files_are_named(tmp_path):
+    write(tmp_path / "city=S%C3%A3o Paulo/day=1/part-0.parquet", parquet_bytes(unit_price=[1]))
+    last = write(tmp_path / "city=__HIVE_DEFAULT_PARTITION__/day=2/p.csv", "unit_price\n2\n")
+    features = {**FEATURES, "day": "number"}
+    for location in (tmp_path, tmp_path / "*/*/*", f"file://{tmp_path}"):
+        found = read(location, features)
+        assert (found["city"], found["day"]) == (["São Paulo", None], [1, 2])
+    source = TableSource(make_task(features), str(tmp_path), "prediction")
+    before = source.version()
+    last.parent.rename(last.parent.with_name("day=3"))
+    assert source.version() != before
+
+
+def header_of(path, expected=()):
+    with open_table(str(path), SourceSection(), expected) as file:
+        return file.schema.names
+
+
+@pytest.mark.parametrize(
+    ("text", "names"),
+    [
+        ("v,flag\n1,Y\n2,N\n3,Y\n", ["v", "flag"]),
+        ("a,b\nx,q\nn,y\nn,y\n", ["a", "b"]),
+        ("Exported,2024-01-31\n\nv,flag\n1,N\n2,Y\n", ["v", "flag"]),
+        ("# Sales, by day\nv,flag\n1,N\n2,Y\n", ["v", "flag"]),
+        ("v,w\nkg,cm\n1,2\n3,4\n5,6\n7,9\n", ["v", "w"]),
+        ("v;w\n1,5;2,5\n3,5;4,5\n", ["v", "w"]),
+        ("land,2019,2020\nN,5,3\nY,7,1\n", ["land", "2019", "2020"]),
+        ("0,1,2\n5,3,8\n7,1,2\n", ["0", "1", "2"]),
+        ("full name\nJo Lee\nAl Roy\n", ["full name"]),
+    ],
+)
+def test_the_header_does_not_depend_on_cells_that_equal_wanted_names(tmp_path, text, names):
+    path = write(tmp_path / "a.csv", text)
+    assert header_of(path) == header_of(path, ["n"]) == header_of(path, ["n", "y"]) == names
+
+
+def test_a_file_without_a_header_is_read_once_its_columns_are_named(tmp_path):
+    path = write(tmp_path / "a.data", '1.5   7\t"New York"\n20    8\t"Rome"\n')
+    assert read(path, FEATURES, column_order=["unit_price", "n", "city"])["city"][0] == "New York"
+    with pytest.raises(InputError, match=r"source\.column_order"):
+        header_of(write(tmp_path / "b.csv", "7.25,1\n2.5,0\n"), ["1"])
+
+
+def test_aligned_text_may_have_spaces_in_values_and_blank_fields(tmp_path):
+    text = "city       unit_price  n\nNew York          1.5  1\nRome                   2\n"
+    found = read(write(tmp_path / "a.txt", text), FEATURES)
+    assert (found["city"], found["unit_price"]) == (["New York", "Rome"], [1.5, None])
+
+
+def test_quotes_that_join_two_rows_reject_them_and_real_lines_of_text_stay(tmp_path):
+    text = 'unit_price,city\n1,"a\n2,6"\n3,"Main St, 4\nRome, Italy\nEurope, Earth"\n4,d\n'
+    found = read(write(tmp_path / "a.csv", text), FEATURES)
+    assert found["unit_price"] == [3, 4]
+    assert found.reasons == [("line 2", "a stray quote joins 2 rows into one. Remove it")]
+
+
+def test_a_workbook_keeps_its_types_and_needs_a_setting_to_choose_a_sheet(tmp_path):
+    kinds = {"key": "category", "n": "number", "at": "timestamp", "took": "number", "b": "boolean"}
+    row = [7, 1.125, dt.datetime(2020, 1, 31, 13, 5), dt.timedelta(hours=30), True]
+    path = write(tmp_path / "a.xlsx", workbook(Notes=[["Hi"]], Data=[list(kinds), row, [8, "x"]]))
+    del kinds["key"]
+    found = read(path, kinds, sheet="Data", decimal=",")
+    assert [found[name][0] for name in ("key", *kinds)] == [
+        *("7", 1.125, "2020-01-31 13:05:00", 108_000, "true")
+    ]
+    assert found.reasons == [("row 3", "n = 'x' is not a number")]
+    with pytest.raises(InputError, match=r"the sheets .*'Notes', 'Data'.*source\.sheet="):
+        read(path, kinds)
+    with pytest.raises(InputError, match=r"no sheet 'Date'\. Did you mean 'Data'"):
+        read(path, kinds, sheet="Date")
+
+
+def test_a_sheet_with_a_stray_cell_far_away_is_refused_before_it_fills_memory(tmp_path):
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD1048576"] = "x"
+    with pytest.raises(InputError, match="50,000,000 cells"):
+        read(write(tmp_path / "a.xlsx", saved(book.save)), FEATURES)
+
+
+@pytest.mark.parametrize("name", ["a.csv.bz2", "a.csv.xz", "a.zip", "a.json.zst", "a.feather"])
+def test_unpacking_is_bounded(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(content, "MAX_UNPACKED_BYTES", 10_000)
+    frame = pd.DataFrame({"unit_price": 1, "city": ["x" * 1000] * 500})
+    if name == "a.feather":
+        frame.to_feather(tmp_path / name, compression="zstd")
+    elif "json" in name:
+        write(tmp_path / name, pa.compress(frame.to_json().encode(), "zstd", asbytes=True))
+    else:
+        frame.to_csv(tmp_path / name, index=False)
+    monkeypatch.setattr(content, "MAX_EXPANSION", 20)
+    with pytest.raises(InputError, match=f"{name}: it unpacks to over 10,000 bytes"):
+        read(tmp_path / name, FEATURES)
+
+
+def test_long_parquet_values_come_in_chunks_of_bounded_size(tmp_path):
+    path = write(tmp_path / "a.parquet", parquet_bytes(city=["x" * 500_000] * 150))
+    chunks = TableSource(make_task({"city": "text"}), str(path), "prediction").chunks()
+    assert max(chunk.rows.nbytes for chunk in chunks) < 1.1 * CHUNK_BYTES
+
+
+NESTED = [
+    {"user": {"age": 30, "home": {"city": "Rome"}}, "tags": ["b", "a"], "v": [0.5, 1.0]},
+    {"user": None, "tags": [], "v": None},
+]
+
+
+@pytest.mark.parametrize("name", ["a.parquet", "a.arrow", "a.json", "a.jsonl", "a.csv"])
+def test_lists_and_the_fields_of_structs_are_columns(tmp_path, name):
+    path, table = tmp_path / name, pa.Table.from_pylist(NESTED)
+    {
+        "a.parquet": lambda: pq.write_table(table, path),
+        "a.arrow": lambda: table.to_pandas().to_feather(path),
+        "a.json": lambda: write(path, json.dumps(NESTED)),
+        "a.jsonl": lambda: write(path, "\n".join(map(json.dumps, NESTED))),
+        "a.csv": lambda: table.flatten().flatten().to_pandas().to_csv(path, index=False),
+    }[name]()
+    kinds = {
+        "user.age": "number",
+        "user.home.city": "category",
+        "tags": "categories",
+        "v": "vector",
+    }
+    assert header_of(path) == list(kinds)
+    first, *others = ([row[name] for name in kinds] for row in read(path, kinds).rows)
+    assert (first, others) == ([30, "Rome", ["a", "b"], [0.5, 1]], [[None] * 4])
+
+
+@given(
+    st.lists(
+        st.dictionaries(st.sampled_from("ab"), st.text('{}[],"\\é x', min_size=1)), max_size=20
+    ),
+    st.sampled_from([None, 1]),
+    st.integers(400, 500),
+)
+def test_an_array_gives_the_rows_of_its_lines_wherever_blocks_end(
+    tmp_path_factory, rows, indent, block_bytes
+):
+    rows, folder = [{"a": "x", "b": "y"}, *rows], tmp_path_factory.getbasetemp()
+    kinds = {"a": "category", "b": "text"}
+    lines = read(write(folder / "lines.jsonl", "\n".join(map(json.dumps, rows))), kinds)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(json_files, "MAX_ROW_BYTES", block_bytes)
+        assert read(write(folder / "array.json", json.dumps(rows, indent=indent)), kinds) == lines
 
 
 def test_remote_files_go_through_tensorflows_file_layer(tmp_path):

@@ -1,0 +1,193 @@
+"""JSON objects, with every value read as text, so that no object's types bind the others."""
+
+import functools
+import io
+import re
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from components.sources.table.content import Content
+from components.sources.table.json_documents import as_json_lines
+from components.sources.table.table_file import MAX_ROW_BYTES, TableFile
+from components.sources.values.arrays import flags, holds, total
+from components.sources.values.engine import one_array, over_values
+from components.sources.values.records import Records, plain_name
+from modules.errors import InputError
+from modules.task.source import SourceSection
+
+# An object that is deeper, or has more fields, is a document or a map, and stays one column.
+_MAX_DEPTH = 5
+_MAX_NESTED_FIELDS = 500
+_ARRAY = re.compile(r"\s*\[\s*[{\]]")
+_INDENTED_OBJECTS = re.compile(r"\s*\{\s*\n.*?\n\}\s*\{", re.S)
+_LINES = re.compile(r"\s*($|\{.*\}\s*\n\s*\S|[^\[].*\n\s*?\{.*\}\s*(\n|$))")
+_OBJECTS = "SELECT cell ^@ '{' AND json_valid(cell) AS valid FROM cells"
+_KEYS = "SELECT DISTINCT json_keys(cell, $paths) AS keys FROM cells WHERE json_valid(cell)"
+_TEXTS = "SELECT json_extract_string(cell, $paths) AS found FROM cells"
+_TYPES = "SELECT json_type(cell, $paths) AS found FROM cells"
+
+# The keys that lead to a value.
+_Path = tuple[str, ...]
+
+
+class JsonFile(TableFile):
+    """Its columns are the fields that any object has.
+
+    A nested object is read as its fields, and also as its own text if `whole` names it.
+    """
+
+    def __init__(self, content: Content, settings: SourceSection, whole: Collection[str]) -> None:
+        super().__init__(content, settings)
+        self._whole = set(map(plain_name, whole))
+        with self.explaining_faults(), io.TextIOWrapper(content.open(), settings.encoding) as text:
+            start = text.read(2 * MAX_ROW_BYTES).removeprefix("\ufeff")
+        if "\0" in start[:4]:
+            raise self.wrong_encoding()
+        self._is_array = bool(_ARRAY.match(start))
+        self._is_lines = not (self._is_array or _INDENTED_OBJECTS.match(start))
+        self._is_document = self._is_lines and content.suffix == ".json" and not _LINES.match(start)
+        self.has_rows = not re.fullmatch(r"[\s\[\]]*", start)
+
+    def _fields(self) -> list[pa.Field]:
+        return [pa.field(".".join(path), pa.string()) for path in self._paths]
+
+    @functools.cached_property
+    def _paths(self) -> list[_Path]:
+        if self._is_document and (lines := as_json_lines(self.content, self.settings.encoding)):
+            self.content = lines
+            self.settings = self.settings.model_copy(update={"encoding": "utf-8"})
+        children: dict[_Path, dict[str, None]] = {(): {}}
+        for objects in self._objects():
+            self._add_keys(children, objects.columns["text"])
+        if self.has_rows and not children[()]:
+            raise InputError(
+                f"{self.name}: there are no JSON objects in it. Write an array of objects, or one "
+                "object on each line."
+            )
+        return list(self._leaves(children, ()))
+
+    def _add_keys(self, children: dict[_Path, dict[str, None]], texts: pa.Array) -> None:
+        parents: list[_Path] = [()]
+        while parents and len(texts):
+            found = over_values(_KEYS, texts, paths=list(map(_pointer, parents)))["keys"]
+            lists = one_array(found).flatten()
+            for place, parent in enumerate(parents):
+                keys = lists.take(np.arange(place, len(lists), len(parents))).flatten().unique()
+                known = children.setdefault(parent, {})
+                if not parent or len(known) <= _MAX_NESTED_FIELDS:
+                    known.update(dict.fromkeys(keys.to_pylist()))
+            self.check_width(len(children[()]))
+            texts = texts.filter(pc.match_substring_regex(texts, r":\s*\{"))
+            parents = [
+                (*parent, key)
+                for parent in parents
+                if not parent or _has_fields(children, parent)
+                for key in children[parent]
+            ]
+
+    def _leaves(self, children: dict[_Path, dict[str, None]], parent: _Path) -> Iterator[_Path]:
+        for key in children[parent]:
+            path = (*parent, key)
+            if not _has_fields(children, path) or plain_name(".".join(path)) in self._whole:
+                yield path
+            if _has_fields(children, path):
+                yield from self._leaves(children, path)
+
+    def _pieces(self, places: Mapping[str, int]) -> Iterator[Records]:
+        paths = [_pointer(self._paths[place]) for place in places.values()]
+        for objects in self._objects():
+            valid = over_values(_OBJECTS, objects.columns["text"])["valid"].to_numpy()
+            invalid = np.flatnonzero(~valid.astype(bool)).tolist()
+            reason = f"the {objects.unit} is not a JSON object"
+            objects = objects.rejecting(dict.fromkeys(invalid, reason))
+            texts = _values(objects.columns["text"], paths) if paths else []
+            columns = {
+                name: texts.take(np.arange(offset, len(texts), len(paths)))
+                for offset, name in enumerate(places)
+            }
+            yield replace(objects, columns=columns)
+
+    def _objects(self) -> Iterator[Records]:
+        """The text of each, which may not be valid."""
+        unit = "line" if self._is_lines and not self._is_document else "record"
+        place = number = 1
+        for texts in self._lines() if self._is_lines else self._between_braces():
+            filled = flags(pc.not_equal(texts, ""))
+            numbers, places = number + filled.cumsum() - 1, place + np.arange(len(texts))
+            yield Records(self.name, {"text": texts}, numbers, places, unit).where(filled)
+            place, number = place + len(texts), number + filled.sum()
+
+    def _lines(self) -> Iterator[pa.Array]:
+        for block in self.text_blocks():
+            data = block.encode()
+            ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
+            yield pc.utf8_trim(_cut(data, ends), " \t\n\ufeff")
+
+    def _between_braces(self) -> Iterator[pa.Array]:
+        """Streams the outermost objects. DuckDB could too, but only from a file, and slower."""
+        rest, size, count = b"", 0, 0
+        with io.TextIOWrapper(self.content.open(), self.settings.encoding) as text:
+            while block := text.read(MAX_ROW_BYTES):
+                data = rest + block.encode()
+                edges = _object_edges(data)
+                parts = _cut(data, edges)
+                gaps, texts = (parts.take(np.arange(at, len(parts), 2)) for at in (0, 1))
+                if total(pc.match_substring_regex(gaps.unique(), r"[^\s,\[\]\x{feff}]")):
+                    raise self._broken(count, "the array holds something other than objects")
+                rest, size = data[edges[-1] if len(edges) else 0 :], size + len(block)
+                if len(rest) > 2 * MAX_ROW_BYTES:
+                    raise self._broken(count, f"a row is over the limit of {MAX_ROW_BYTES:,} bytes")
+                self.content.check_growth(size)
+                count += len(texts)
+                yield texts
+        if re.sub(rb"[\s,]", b"", rest) != (b"]" if self._is_array else b""):
+            raise self._broken(count, "the JSON is damaged or cut short")
+
+    def _broken(self, count: int, cause: str) -> InputError:
+        return InputError(f"{self.name}, after record {count}: {cause}. Export it again.")
+
+
+def _has_fields(children: dict[_Path, dict[str, None]], path: _Path) -> bool:
+    return len(path) < _MAX_DEPTH and 0 < len(children.get(path, ())) <= _MAX_NESTED_FIELDS
+
+
+def _pointer(path: _Path) -> str:
+    return "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path) or "$"
+
+
+def _cut(data: bytes, ends: np.ndarray) -> pa.Array:
+    offsets = pa.py_buffer(np.concatenate([[0], ends]).astype(np.int32))
+    return pa.StringArray.from_buffers(len(ends), offsets, pa.py_buffer(data))
+
+
+def _object_edges(data: bytes) -> np.ndarray:
+    """Where each whole outermost object starts and ends, in turn."""
+    if b"\\" in data:
+        data = data.replace(b"\\\\", b"__").replace(b'\\"', b"__")
+    codes = np.frombuffer(data, np.uint8)
+    braces = np.flatnonzero((codes == ord("{")) | (codes == ord("}")))
+    braces = braces[np.searchsorted(np.flatnonzero(codes == ord('"')), braces) % 2 == 0]
+    opens = codes[braces] == ord("{")
+    depths = np.where(opens, 1, -1).cumsum()
+    edges = (braces + ~opens)[depths == opens]
+    return np.asarray(edges[: len(edges) // 2 * 2])
+
+
+def _values(objects: pa.Array, paths: list[str]) -> pa.Array:
+    """Row after row. Floats are as a Parquet file's would read: 1.0 is `1`, and NaN is missing."""
+    texts = one_array(over_values(_TEXTS, objects, paths=paths)["found"]).flatten()
+    odd = pc.ends_with(texts, ".0")
+    if holds(texts, b"NaN", b"Infinity"):
+        odd = pc.or_(odd, pc.is_in(texts, pa.array(["NaN", "Infinity", "-Infinity"])))
+    if total(odd) and holds(objects, b'.0"', b'NaN"', b'Infinity"'):
+        types = one_array(over_values(_TYPES, objects, paths=paths)["found"]).flatten()
+        odd = pc.and_(odd, pc.equal(types, "DOUBLE"))
+    if not total(odd):
+        return texts
+    odd = odd.fill_null(False)
+    floats = pc.replace_substring_regex(texts.filter(odd), r"\.0$|^-?(NaN|Infinity)$", "")
+    return pc.replace_with_mask(texts, odd, floats)
