@@ -18,10 +18,13 @@ from components.pusher import Pusher
 from components.report import Report
 from components.reporting import page, plan
 from components.schema_gen import SchemaGen
+from components.served_model import ServedModel
 from components.statistics_gen import StatisticsGen
 from components.trainer import Trainer
 from components.transform import Transform
+from components.tuner import Tuner
 from modules.task import Task
+from modules.task.tune import SEARCH_SPACE
 
 
 @dataclass(frozen=True)
@@ -50,10 +53,9 @@ class RunContext:
 
 def recipe(task: Task, data_version: object) -> str:
     """Equal for two runs that learn from the same data, code and settings."""
-    task, steps = (
-        without_hook(task, ADD_COMPONENTS),
-        (BigQueryExampleGen, StatisticsGen, Transform, Trainer),
-    )
+    task = without_hook(task, ADD_COMPONENTS)
+    steps = [BigQueryExampleGen, StatisticsGen, Transform, Trainer]
+    steps += [Tuner] if task.tune.trials else []
     return fingerprint(
         [
             str(data_version),
@@ -63,9 +65,10 @@ def recipe(task: Task, data_version: object) -> str:
 
 
 def build_pipeline(whole_task: Task, context: RunContext) -> Pipeline:
-    task = without_hook(whole_task, ADD_COMPONENTS)
+    tuned_task = without_hook(whole_task, ADD_COMPONENTS)
+    task = without_hook(tuned_task, SEARCH_SPACE)
     served = {"serving_dir": context.serving_dir, "served_key": context.served_key}
-    run_recipe, assets = recipe(task, context.data_version), page.assets_fingerprint()
+    run_recipe, assets = recipe(whole_task, context.data_version), page.assets_fingerprint()
 
     example_gen = (FileExampleGen if task.source.format == "sdf" else BigQueryExampleGen)(
         task, data=context.data, eval_data=context.eval_data, data_version=context.data_version
@@ -95,12 +98,23 @@ def build_pipeline(whole_task: Task, context: RunContext) -> Pipeline:
     # An order and not an input, so that checking the data again does not retrain.
     transform.add_upstream_node(data_gate)
 
+    training_data = {
+        "examples": transform.outputs["transformed_examples"],
+        "transform_graph": transform.outputs["transform_graph"],
+        "raw_examples": examples,
+        "statistics": statistics,
+    }
+    tuner = Tuner(tuned_task, **training_data) if task.tune.trials else None
+    tuned = tuner.outputs if tuner else {}
+
+    starts_warm = getattr(task.train, "warm_start", False)
+    base = ServedModel(task, **served) if starts_warm else None
+    if base:
+        base.add_upstream_node(transform)
+    warm = {"base_model": base.outputs["served_model"]} if base else {}
+
     trainer = Trainer(
-        task,
-        examples=transform.outputs["transformed_examples"],
-        transform_graph=transform.outputs["transform_graph"],
-        raw_examples=examples,
-        statistics=statistics,
+        task, hyperparameters=tuned.get("best_hyperparameters"), **warm, **training_data
     )
     model = trainer.outputs["model"]
 
@@ -123,7 +137,7 @@ def build_pipeline(whole_task: Task, context: RunContext) -> Pipeline:
     )
 
     steps = [example_gen, statistics_gen, schema_gen, validator, data_gate]
-    steps += [transform, trainer, evaluator, pusher]
+    steps += [transform, *filter(None, [tuner, base]), trainer, evaluator, pusher]
     added = wiring.added_steps(whole_task, steps)
     pusher.require(wiring.blessings_of(added))
 
@@ -132,6 +146,7 @@ def build_pipeline(whole_task: Task, context: RunContext) -> Pipeline:
         statistics=statistics,
         data_report=validator.outputs["data_report"],
         model=model,
+        tuner_results=tuned.get("tuner_results"),
         model_run=trainer.outputs["model_run"],
         evaluation=evaluator.outputs["evaluation"],
         pushed_model=pusher.outputs["pushed_model"],

@@ -121,7 +121,6 @@ def step_spec(
             name: ExecutionParameter(type=str) for name in ("settings", "code", *parameters)
         },
         "INPUTS": required(stock.INPUTS if stock else {})
-        | {k: v for k, v in (stock.INPUTS if stock else {}).items() if k == "transform_graph"}
         | slots(inputs)
         | slots(optional_inputs, optional=True),
         "OUTPUTS": required(stock.OUTPUTS if stock else {}) | slots(outputs),
