@@ -7,7 +7,7 @@ import os
 import re
 import tempfile
 import urllib.parse
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -61,9 +61,7 @@ def list_files(location: str, suffixes: Sequence[str], fallback: Sequence[str] =
     return find_files(location, [suffixes, fallback]).files
 
 
-def find_files(
-    location: str, ranks: Sequence[Sequence[str]], without: Collection[str] = ()
-) -> Listing:
+def find_files(location: str, ranks: Sequence[Sequence[str]]) -> Listing:
     """A folder gives its files with the first rank of suffixes that any has, compressed or not.
 
     So does a glob, unless it matches none of any rank. A named file is always taken. Sub-folders
@@ -82,8 +80,7 @@ def find_files(
         return Listing([location], [])
     else:
         base, found = _matches(location)
-    others = _identities(without)
-    found = sorted(path for path in found if not (others and _identities([path]) & others))
+    found.sort()
     names = {path: path[len(base) :].lstrip("/") for path in found}
     files = [path for path in found if not path.endswith("/") and not is_stray(names[path])]
     known = best_ranked(files, ranks)
@@ -131,12 +128,6 @@ def local_copy(path: str) -> Iterator[str]:
         copy = os.path.join(folder, os.path.basename(path))
         gfile().copy(path, copy)
         yield copy
-
-
-def _identities(paths: Collection[str]) -> set[object]:
-    """Equal for a file and any link to it."""
-    stats = [os.stat(path) for path in paths if os.path.isfile(path)]
-    return {*paths, *((stat.st_dev, stat.st_ino) for stat in stats)}
 
 
 def _walk(folder: str, suffixes: Sequence[str], depth: int = 0) -> list[str]:

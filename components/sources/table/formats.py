@@ -44,15 +44,13 @@ _SERIAL = re.compile(rf"[\da-f-]{{16,}}|\d+|(?<![a-z])({_MONTHS})[a-z]{{0,6}}")
 _MOST_NAMED = 20
 
 
-def table_files(location: str, without: Collection[str] = ()) -> list[str]:
-    return _listing(location, without).files
+def table_files(location: str) -> list[str]:
+    return _listing(location).files
 
 
-def announce_files(
-    location: str, note: Callable[[str], None], without: Collection[str] = ()
-) -> None:
+def announce_files(location: str, note: Callable[[str], None]) -> None:
     """Names what a folder or a glob holds beside the files that are read."""
-    if skipped := _listing(location, without).skipped:
+    if skipped := _listing(location).skipped:
         # Spark leaves a checksum beside each part.
         skipped.sort(key=lambda name: os.path.basename(name).startswith("."))
         tables = [name for name in skipped if any(suffix(name) in rank for rank in _RANKS)]
@@ -105,8 +103,8 @@ def open_table(
             yield DelimitedFile(content, settings, expected)
 
 
-def _listing(location: str, without: Collection[str]) -> Listing:
-    listing = find_files(location, _RANKS, without)
+def _listing(location: str) -> Listing:
+    listing = find_files(location, _RANKS)
     stems: dict[str, str] = {}
     for name in listing.files:
         before, _, after = name.lower().rpartition(suffix(name) or "\0")

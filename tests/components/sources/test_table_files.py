@@ -254,8 +254,8 @@ def test_every_skipped_file_is_named(tmp_path):
         write(tmp_path / name, PLAIN)
     write(tmp_path / "d.csv.bz2", bz2.compress(PLAIN.encode()))
     notes = []
-    announce_files(str(tmp_path), notes.append, without=[str(tmp_path / "a.zip")])
-    assert notes == [f"Not read from {tmp_path}: README.csv, _temporary/, old/."]
+    announce_files(str(tmp_path), notes.append)
+    assert notes == [f"Not read from {tmp_path}: README.csv, a.zip, _temporary/, old/."]
     assert len(read(tmp_path, FEATURES).rows) == 6
     assert len(read(tmp_path / "**/a.csv", FEATURES).rows) == 4
 
