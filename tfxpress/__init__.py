@@ -12,13 +12,16 @@ from tfxpress.authoring import fetch, init
 from tfxpress.evaluation import EvaluationResult, evaluate
 from tfxpress.keeping import clean, report, rollback, runs, schema, trace
 from tfxpress.monitoring import MonitorResult, monitor
+from tfxpress.prediction import Model, PredictionResult, load, predict
 from tfxpress.running import RunResult, run
 from tfxpress.vertex import compile, deploy, submit
 
 __all__ = [
     "EvaluationResult",
     "InputError",
+    "Model",
     "MonitorResult",
+    "PredictionResult",
     "RefusalError",
     "RunResult",
     "TfxpressError",
@@ -28,7 +31,9 @@ __all__ = [
     "evaluate",
     "fetch",
     "init",
+    "load",
     "monitor",
+    "predict",
     "report",
     "rollback",
     "run",
