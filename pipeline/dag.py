@@ -19,6 +19,7 @@ from components.report import Report
 from components.reporting import page, plan
 from components.schema_gen import SchemaGen
 from components.served_model import ServedModel
+from components.sources.record_formats import file_format
 from components.statistics_gen import StatisticsGen
 from components.trainer import Trainer
 from components.transform import Transform
@@ -70,7 +71,7 @@ def build_pipeline(whole_task: Task, context: RunContext) -> Pipeline:
     served = {"serving_dir": context.serving_dir, "served_key": context.served_key}
     run_recipe, assets = recipe(whole_task, context.data_version), page.assets_fingerprint()
 
-    example_gen = (FileExampleGen if task.source.format == "sdf" else BigQueryExampleGen)(
+    example_gen = (FileExampleGen if file_format(task.source) else BigQueryExampleGen)(
         task, data=context.data, eval_data=context.eval_data, data_version=context.data_version
     )
     examples = example_gen.outputs["examples"]

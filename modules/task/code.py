@@ -5,6 +5,7 @@ import base64
 import contextlib
 import functools
 import importlib.util
+import re
 import sys
 import tempfile
 import threading
@@ -23,6 +24,8 @@ PROJECT_ROOT = Path(__file__).parents[2]
 _OWN_PACKAGES = ("components", "modules", "pipeline", "runners", "schemas", "tfxpress")
 CODE_FOLDER_PREFIX = "tfxpress-code-"
 MODULE_NAME = "task_module"
+# As `pkgutil.resolve_name` takes it, for a module that is imported on use.
+_OBJECT_NAME = re.compile(r"\w+(\.\w+)+:[\w.]+")
 
 
 class UserCode(Section):
@@ -121,6 +124,8 @@ def imported_names(tree: ast.AST, package: tuple[str, ...]) -> Iterator[list[str
             base = list(package[: len(package) - node.level + 1]) if node.level else []
             base += node.module.split(".") if node.module else []
             yield from ([*base, alias.name] for alias in node.names)
+        elif isinstance(node, ast.Constant) and _OBJECT_NAME.fullmatch(str(node.value)):
+            yield str(node.value).partition(":")[0].split(".")
 
 
 def _import(code: UserCode, undo: contextlib.ExitStack) -> ModuleType:

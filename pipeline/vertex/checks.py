@@ -2,12 +2,14 @@
 
 import functools
 from collections.abc import Callable
+from typing import cast
 
 from components.cloud import vertex
 from components.cloud.clients import REQUEST_SECONDS, storage_client, vertex_client
 from components.cloud.errors import STORAGE, VERTEX, explained
 from components.sources import BIGQUERY_SCHEME, is_bigquery
 from components.sources.bigquery.source import BigQuerySource
+from components.sources.computed import with_computed_columns
 from modules.task import Task
 
 
@@ -44,6 +46,8 @@ def _image(task: Task) -> str:
 
 def _bigquery(task: Task) -> str:
     data = task.source.data or ""
-    return BigQuerySource(
-        task, data if is_bigquery(data) else BIGQUERY_SCHEME, "training"
-    ).cost_notice()
+    location = data if is_bigquery(data) else BIGQUERY_SCHEME
+    source = with_computed_columns(
+        task, lambda stored: BigQuerySource(stored, location, "training")
+    )
+    return cast(BigQuerySource, source).cost_notice()

@@ -74,3 +74,8 @@ def test_a_helper_that_the_caller_has_imported_is_neither_used_nor_lost(
     code.unload()
     assert sys.modules.pop("rates") is rates
     assert sys.path == path and code.MODULE_NAME not in sys.modules
+
+
+def test_a_steps_code_includes_the_formats_that_are_imported_on_use():
+    sources = code.own_sources(code.PROJECT_ROOT / "components/example_gen.py")
+    assert {"components/sources/sdf/source.py", "modules/molecules/features.py"} <= set(sources)
