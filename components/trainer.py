@@ -3,7 +3,6 @@
 import dataclasses
 import json
 import time
-import uuid
 
 import tensorflow as tf
 import tensorflow_transform as tft
@@ -12,19 +11,16 @@ from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import standard_artifacts
 from tfx.utils import path_utils
 
-from components.artifacts import statistics, transformed
+from components.artifacts import transformed
 from components.base import storage
 from components.base.step import Call, Step, StepExecutor, step_spec
 from modules.model import fitting, training
-from modules.model.card import CARD_FILE, CARD_SECTIONS, ModelCard, tensor_names
+from modules.model.card import CARD_SECTIONS
 from modules.model.export import export
 from modules.task import Task
-from modules.task.section import Kind
 
 HISTORY_FILE = "history.json"
 HYPERPARAMETERS_FILE = "best_hyperparameters.txt"
-_MADE_UP = {"date": "2020-01-31", "timestamp": "2020-01-31 12:00:00", "text": "some words"}
-_LEAST_ROWS_SHOWN = 10
 
 
 class Executor(StepExecutor):
@@ -35,20 +31,8 @@ class Executor(StepExecutor):
         model, target, history = fitting.fit(problem, hyperparameters)
 
         transform = tft.TFTransformOutput(storage.literal(call.inputs["transform_graph"].uri))
-        described = statistics.read(statistics.path(call.inputs["statistics"].uri, "train"))
-        seen = statistics.by_column(described)
-        card = ModelCard(
-            model_id=uuid.uuid4().hex,
-            settings=_as_read(call).only(*CARD_SECTIONS),
-            target=target,
-            tensor_names=tensor_names([*task.features.kinds, task.key.column, task.label.output]),
-            example={
-                name: _typical(kind, seen[name]) for name, kind in task.features.kinds.items()
-            },
-        )
         folder = path_utils.serving_model_dir(call.outputs["model"].uri)
-        export(model, transform, card, folder)
-        storage.write_bytes(storage.join(folder, CARD_FILE), card.model_dump_json().encode())
+        export(model, transform, _as_read(call), target, folder)
         _write_history(history, call.outputs["model_run"].uri)
 
 
@@ -80,14 +64,6 @@ def _as_read(call: Call) -> Task:
     types = {**json.loads(kinds or "{}"), **call.task.source.types}
     source = call.task.source.model_copy(update={"types": types})
     return call.task.model_copy(update={"source": source})
-
-
-def _typical(kind: Kind, seen: statistics.FeatureStatistics) -> float | str | None:
-    """Anyone who can call the server sees the example, so it gives away no one's own value."""
-    if kind == "number":
-        return float(f"{seen.num_stats.median:.3g}") if statistics.present(seen) else None
-    commonest, count = next(iter(statistics.value_counts(seen).items()), ("", 0))
-    return _MADE_UP.get(kind) or (commonest if count >= _LEAST_ROWS_SHOWN else None)
 
 
 def _write_history(history: training.History, uri: str) -> None:

@@ -234,7 +234,12 @@ class _Fit:
         """The highest log of a prediction over the mean, if logs are what is modelled."""
         source = self._source
         highest = source.growth * source.labels.max()
-        return math.log(highest / source.target.mean) if self.logarithmic else None
+        # Rounded, so that the model does not hold one row's label.
+        return (
+            math.ceil(10 * math.log(highest / source.target.mean)) / 10
+            if self.logarithmic
+            else None
+        )
 
     def linear_fits(self, penalties: Any) -> Iterator[np.ndarray]:
         source, rows = self._source, self._rows

@@ -20,8 +20,6 @@ _ENCODED_CLASSES, _ENCODING_FOLDS = 8, 5
 _HEAVIEST_PRIOR = 300
 # As far from zero as a standardised column usually reaches.
 _RANK_SCALE = 3.4
-# A straight line goes on to this multiple of the farthest value that it has seen.
-_TAIL_REACH = 1.5
 
 
 class Columns(NamedTuple):
@@ -63,7 +61,11 @@ class Design(Fixed):
         self._scale = 1 / _spread(numbers)
         if self._scaled:
             tails = self._tails(features).numpy()
-            self._tail_ends = _TAIL_REACH * tails.min(axis=0), _TAIL_REACH * tails.max(axis=0)
+            # Powers of two, so that the model does not hold one row's value.
+            self._tail_ends = [
+                sign * np.exp2(np.ceil(np.log2((sign * tails).max(axis=0).clip(1))))
+                for sign in (-1, 1)
+            ]
             long = np.ptp(tails, axis=0) > 1
             self._tail_scale = (long / tails.std(axis=0).clip(1)).astype(np.float32)
         keys = self._keys(features).numpy()
