@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 
 from components.sources.table.content import Content
 from components.sources.table.json_documents import as_json_lines
+from components.sources.table.json_layout import Layout
 from components.sources.table.table_file import MAX_ROW_BYTES, TableFile
-from components.sources.values.arrays import flags, holds, total
+from components.sources.values.arrays import cut, flags, holds, total
 from components.sources.values.engine import one_array, over_values
 from components.sources.values.records import Records, plain_name
 from modules.errors import InputError
@@ -26,6 +27,7 @@ _ARRAY = re.compile(r"\s*\[\s*[{\]]")
 _INDENTED_OBJECTS = re.compile(r"\s*\{\s*\n.*?\n\}\s*\{", re.S)
 _LINES = re.compile(r"\s*($|\{.*\}\s*\n\s*\S|[^\[].*\n\s*?\{.*\}\s*(\n|$))")
 _OBJECTS = "SELECT cell ^@ '{' AND json_valid(cell) AS valid FROM cells"
+_TOP_KEYS = "SELECT DISTINCT [json_keys(cell)] AS keys FROM cells WHERE json_valid(cell)"
 _KEYS = "SELECT DISTINCT json_keys(cell, $paths) AS keys FROM cells WHERE json_valid(cell)"
 _TEXTS = "SELECT json_extract_string(cell, $paths) AS found FROM cells"
 _TYPES = "SELECT json_type(cell, $paths) AS found FROM cells"
@@ -62,7 +64,11 @@ class JsonFile(TableFile):
             self.settings = self.settings.model_copy(update={"encoding": "utf-8"})
         children: dict[_Path, dict[str, None]] = {(): {}}
         for objects in self._objects():
-            self._add_keys(children, objects.columns["text"])
+            layout = Layout.of(objects.columns["text"])
+            if layout:
+                children[()].update(dict.fromkeys(layout.keys))
+            else:
+                self._add_keys(children, objects.columns["text"])
         if self.has_rows and not children[()]:
             raise InputError(
                 f"{self.name}: there are no JSON objects in it. Write an array of objects, or one "
@@ -73,8 +79,11 @@ class JsonFile(TableFile):
     def _add_keys(self, children: dict[_Path, dict[str, None]], texts: pa.Array) -> None:
         parents: list[_Path] = [()]
         while parents and len(texts):
-            found = over_values(_KEYS, texts, paths=list(map(_pointer, parents)))["keys"]
-            lists = one_array(found).flatten()
+            if parents[0]:
+                found = over_values(_KEYS, texts, paths=list(map(_pointer, parents)))
+            else:
+                found = over_values(_TOP_KEYS, texts)
+            lists = one_array(found["keys"]).flatten()
             for place, parent in enumerate(parents):
                 keys = lists.take(np.arange(place, len(lists), len(parents))).flatten().unique()
                 known = children.setdefault(parent, {})
@@ -98,18 +107,19 @@ class JsonFile(TableFile):
                 yield from self._leaves(children, path)
 
     def _pieces(self, places: Mapping[str, int]) -> Iterator[Records]:
-        paths = [_pointer(self._paths[place]) for place in places.values()]
+        paths = [self._paths[place] for place in places.values()]
         for objects in self._objects():
-            valid = over_values(_OBJECTS, objects.columns["text"])["valid"].to_numpy()
-            invalid = np.flatnonzero(~valid.astype(bool)).tolist()
-            reason = f"the {objects.unit} is not a JSON object"
-            objects = objects.rejecting(dict.fromkeys(invalid, reason))
-            texts = _values(objects.columns["text"], paths) if paths else []
-            columns = {
-                name: texts.take(np.arange(offset, len(texts), len(paths)))
-                for offset, name in enumerate(places)
-            }
-            yield replace(objects, columns=columns)
+            layout = Layout.of(objects.columns["text"])
+            if layout:
+                keys = [None if path[1:] else path[0] for path in paths]
+                columns = layout.columns(objects.columns["text"], keys)
+            else:
+                valid = over_values(_OBJECTS, objects.columns["text"])["valid"].to_numpy()
+                invalid = np.flatnonzero(~valid.astype(bool)).tolist()
+                reason = f"the {objects.unit} is not a JSON object"
+                objects = objects.rejecting(dict.fromkeys(invalid, reason))
+                columns = _columns(objects.columns["text"], paths)
+            yield replace(objects, columns=dict(zip(places, columns, strict=True)))
 
     def _objects(self) -> Iterator[Records]:
         """The text of each, which may not be valid."""
@@ -125,7 +135,7 @@ class JsonFile(TableFile):
         for block in self.text_blocks():
             data = block.encode()
             ends = np.flatnonzero(np.frombuffer(data, np.uint8) == ord("\n")) + 1
-            yield pc.utf8_trim(_cut(data, ends), " \t\n\ufeff")
+            yield pc.utf8_trim(cut(data, ends), " \t\n\ufeff")
 
     def _between_braces(self) -> Iterator[pa.Array]:
         """Streams the outermost objects. DuckDB could too, but only from a file, and slower."""
@@ -134,7 +144,7 @@ class JsonFile(TableFile):
             while block := text.read(MAX_ROW_BYTES):
                 data = rest + block.encode()
                 edges = _object_edges(data)
-                parts = _cut(data, edges)
+                parts = cut(data, edges)
                 gaps, texts = (parts.take(np.arange(at, len(parts), 2)) for at in (0, 1))
                 if total(pc.match_substring_regex(gaps.unique(), r"[^\s,\[\]\x{feff}]")):
                     raise self._broken(count, "the array holds something other than objects")
@@ -156,12 +166,7 @@ def _has_fields(children: dict[_Path, dict[str, None]], path: _Path) -> bool:
 
 
 def _pointer(path: _Path) -> str:
-    return "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path) or "$"
-
-
-def _cut(data: bytes, ends: np.ndarray) -> pa.Array:
-    offsets = pa.py_buffer(np.concatenate([[0], ends]).astype(np.int32))
-    return pa.StringArray.from_buffers(len(ends), offsets, pa.py_buffer(data))
+    return "".join("/" + key.replace("~", "~0").replace("/", "~1") for key in path)
 
 
 def _object_edges(data: bytes) -> np.ndarray:
@@ -175,6 +180,11 @@ def _object_edges(data: bytes) -> np.ndarray:
     depths = np.where(opens, 1, -1).cumsum()
     edges = (braces + ~opens)[depths == opens]
     return np.asarray(edges[: len(edges) // 2 * 2])
+
+
+def _columns(objects: pa.Array, paths: list[_Path]) -> list[pa.Array]:
+    texts = _values(objects, list(map(_pointer, paths))) if paths else pa.nulls(0)
+    return [texts.take(np.arange(place, len(texts), len(paths))) for place in range(len(paths))]
 
 
 def _values(objects: pa.Array, paths: list[str]) -> pa.Array:

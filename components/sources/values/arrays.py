@@ -29,6 +29,12 @@ def decoded_size(column: pa.Array) -> int:
     return int(column.nbytes)
 
 
+def cut(data: bytes | pa.Buffer, ends: np.ndarray) -> pa.Array:
+    """UTF-8 as consecutive strings, without a copy."""
+    offsets = pa.py_buffer(np.concatenate([[0], ends]).astype(np.int32))
+    return pa.StringArray.from_buffers(len(ends), offsets, pa.py_buffer(data))
+
+
 def without(values: pa.Array, unwanted: pa.Array) -> pa.Array:
     """Null wherever the mask is true."""
     if not total(unwanted):

@@ -430,6 +430,19 @@ def test_an_array_gives_the_rows_of_its_lines_wherever_blocks_end(
         assert read(write(folder / "array.json", json.dumps(rows, indent=indent)), kinds) == lines
 
 
+JSON_VALUES = st.one_of(
+    st.sampled_from([None, True, 1.0, -0.5, 10, 2**70, 100.0]), st.text(':"\\/é,.0n😀', max_size=4)
+)
+
+
+@given(st.lists(st.tuples(JSON_VALUES, JSON_VALUES), min_size=1, max_size=3), st.booleans())
+def test_the_shortcut_for_regular_json_agrees_with_the_parser(tmp_path_factory, rows, escapes):
+    lines = [json.dumps({"a": a, "é:(b": b}, ensure_ascii=escapes) for a, b in rows]
+    path, kinds = tmp_path_factory.getbasetemp() / "b.jsonl", {"a": "text", "é:(b": "category"}
+    regular = read(write(path, "\n".join(lines)), kinds).rows
+    assert regular == read(write(path, "\n".join([*lines, "{}"])), kinds).rows[:-1]
+
+
 def test_remote_files_go_through_tensorflows_file_layer(tmp_path):
     task, path = make_task(FEATURES), write(tmp_path / "a.csv.gz", gzip.compress(PLAIN.encode()))
     for location in (path, tmp_path, tmp_path / "*.gz"):
