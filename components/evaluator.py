@@ -36,6 +36,7 @@ class Executor(StepExecutor):
         model_dir = path_utils.serving_model_dir(call.inputs["model"].uri)
         record = SplitRecord.read(examples_uri)
         assert record is not None
+        task = task.model_copy(update={"split": record.split})
         card, shards = versions.read_card(model_dir), examples.shards(examples_uri, "eval")
 
         held: dict[str, Rival] = {}

@@ -9,10 +9,11 @@ from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 from tfx.proto import example_gen_pb2
 from tfx.types.standard_component_specs import QueryBasedExampleGenSpec
 
-from components.artifacts import examples
+from components.artifacts import examples, splitting
 from components.artifacts.sharding import Sharding
 from components.base.step import Call, Step, StepExecutor, step_spec
-from components.sources import open_source
+from components.sources import training_sources
+from components.sources.base import Source
 from modules.task import Task
 from modules.task.checks import Evaluation
 
@@ -21,11 +22,16 @@ class Executor(StepExecutor):
     def run(self, call: Call) -> None:
         task, artifact = call.task, call.outputs["examples"]
         data, eval_data = call.parameters["data"], call.parameters.get("eval_data")
-        locations: dict[str | None, str] = (
-            {"train": data, "eval": eval_data} if eval_data else {None: data}
+        training, *others = training_sources(task, data, eval_data)
+        sources: dict[str | None, Source] = (
+            {"train": training, "eval": others[0]} if others else {None: training}
         )
-        sources = {only: open_source(task, at, "training") for only, at in locations.items()}
-        Sharding(task, artifact.uri, call.beam_flags, call.temp_dir).write(sources)
+        split = splitting.keeping_together(task, training.row_columns())
+        sharding = Sharding(
+            task.model_copy(update={"split": split}), artifact.uri, call.beam_flags, call.temp_dir
+        )
+        sharding.write(sources)
+        artifact.set_string_custom_property("query_kinds", json.dumps(training.query_kinds()))
         artifact.split_names = json.dumps(list(examples.SPLITS))
         artifact.set_string_custom_property("data", data)
         artifact.set_string_custom_property("data_version", call.parameters.get("data_version", ""))

@@ -23,6 +23,7 @@ from components.artifacts.training_record import EXTRA_FOLDER, TrainingRecord
 from components.base import storage
 from components.base.step import Call, Step, StepExecutor, step_spec
 from components.reporting import data_facts, page, plan
+from components.sources.record_formats import record_format
 from modules.errors import RefusalError
 from modules.task import Task
 
@@ -60,9 +61,7 @@ class Executor(StepExecutor):
                     found.model_copy(update={"stops_run": found.stops_run and bool(found.period)})
                     for found in drifts
                 ]
-        check = DataCheck(
-            anomalies=faults, drift=drifts, leaks=[*map(str, find_leaks(task, samples["train"]))]
-        )
+        check = DataCheck(anomalies=faults, drift=drifts, leaks=_leaks(task, samples["train"]))
         check.write(call.outputs["anomalies"].uri)
 
         report_uri = call.outputs["data_report"].uri
@@ -80,7 +79,7 @@ class ExampleValidator(Step, stock.ExampleValidator):
         parameters=("reviewed_schema", "serving_dir", "served_key", "plan", "assets"),
     )
     EXECUTOR_SPEC = ExecutorClassSpec(Executor)
-    SECTIONS = ("name", "label", "features", "split", "gate", "drift")
+    SECTIONS = ("name", "source", "label", "features", "split", "gate", "drift")
 
 
 class GateExecutor(StepExecutor):
@@ -108,6 +107,13 @@ def _validate(
         faults = schema.describe(anomalies, described[split], rules) | faults
     artifact.split_names = call.inputs["statistics"].split_names
     return dict(sorted(faults.items()))
+
+
+def _leaks(task: Task, rows: pa.RecordBatch) -> list[str]:
+    """What is worked out from a molecule's structure cannot hold its label."""
+    records = record_format(task.source)
+    computed = set(records.computed(task.features.kinds) if records else ())
+    return [str(leak) for leak in find_leaks(task, rows) if not set(leak.columns) <= computed]
 
 
 def _drift(

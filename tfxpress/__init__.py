@@ -13,6 +13,7 @@ from tfxpress.evaluation import EvaluationResult, evaluate
 from tfxpress.keeping import clean, report, rollback, runs, schema, trace
 from tfxpress.monitoring import MonitorResult, monitor
 from tfxpress.prediction import Model, PredictionResult, load, predict
+from tfxpress.preprocessing import preprocess
 from tfxpress.running import RunResult, run
 from tfxpress.vertex import compile, deploy, submit
 
@@ -34,6 +35,7 @@ __all__ = [
     "load",
     "monitor",
     "predict",
+    "preprocess",
     "report",
     "rollback",
     "run",

@@ -27,6 +27,7 @@ def restored() -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.callback(os.chdir, os.getcwd())
         stack.callback(_restore_environment, environment)
+        stack.callback(setattr, sys, "path", sys.path)
         stack.callback(sys.path.__setitem__, slice(None), list(sys.path))
         stack.callback(root.setLevel, root.level)
         stack.callback(setattr, root, "handlers", root.handlers)

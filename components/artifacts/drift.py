@@ -6,6 +6,7 @@ samples of one distribution would show by chance is taken out.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
@@ -59,19 +60,24 @@ def measure_periods(
     task: Task,
     newest: Mapping[str, Mapping[str, Histogram]],
     earlier: Sequence[Mapping[str, Histogram]],
+    sound_share: float = 1.0,
 ) -> list[ColumnDrift]:
-    """Of each of the newest periods, by name, beyond what seasons and trends have done before."""
+    """Of each of the newest periods, by name, beyond what seasons and trends have done before.
+
+    Only the calmest `sound_share` of the earlier periods say what is usual.
+    """
     found = []
     for name, first in earlier[0].items():
         whole = first
         for period in earlier[1:]:
             whole = whole.plus(period[name])
-        usual: dict[str, float] = {}
+        distances = defaultdict(list)
         for period in earlier:
             for drift in _measures(name, period[name], whole.plus(period[name], -1)):
-                usual[drift.measure] = max(drift.distance, usual.get(drift.measure, 0))
+                distances[drift.measure].append(drift.distance)
+        usual = {measure: np.quantile(all_, sound_share) for measure, all_ in distances.items()}
         found += [
-            drift.model_copy(update={"period": period, "usual": usual.get(drift.measure, 0)})
+            drift.model_copy(update={"period": period, "usual": float(usual.get(drift.measure, 0))})
             for period, columns in newest.items()
             for drift in _measures(name, columns[name], whole)
         ]

@@ -63,6 +63,20 @@ def parts_by_hash(split: Split, hashes: np.ndarray) -> Sides:
     )
 
 
+def keeping_together(task: Task, row_columns: Sequence[str] | None) -> Split:
+    """The task's split, unless that would part the copies that a join makes of one row.
+
+    `row_columns` are those that the copies share, or None if the query makes no copies.
+    """
+    split = task.split
+    if row_columns is None or split.method in ("time", "group"):
+        return split
+    if split.method == "hash" and set(split.columns or [task.key.column]) <= set(row_columns):
+        return split
+    columns = [task.key.column] if task.key.column in row_columns else sorted(row_columns)
+    return split.model_copy(update={"method": "hash", "columns": columns})
+
+
 def units(task: Task, rows: pa.RecordBatch, separate_eval_data: bool) -> np.ndarray | None:
     """A hash that evaluation rows share if they came as one. None where each came by itself."""
     by_hash = task.split.method == "hash" and not separate_eval_data

@@ -21,6 +21,8 @@ from modules.task import Task
 _LATEST_ROWS = 200
 # Fewer say too little of what is usual from one period to the next.
 _LEAST_EARLIER_PERIODS = 3
+# Nobody has checked the earlier periods, and a fault may have lasted for several.
+_SOUND_SHARE = 0.7
 # The loss may grow by this share, and by noise that is passed one time in a hundred.
 _DECAY_SHARE, _NOISE_DEVIATIONS = 0.2, 2.33
 
@@ -85,7 +87,9 @@ class Judge:
         start = _latest([part.rows for part in parts])
         if start >= _LEAST_EARLIER_PERIODS:
             latest = {f"the rows since {names[start]}": Period.total(parts[start:]).columns}
-            drifts += drift.measure_periods(self._task, latest, [p.columns for p in parts[:start]])
+            drifts += drift.measure_periods(
+                self._task, latest, [p.columns for p in parts[:start]], _SOUND_SHARE
+            )
 
         measured, scored = self._measured(whole), [self._measured(part) for part in parts]
         checks = self._decay("the error is as recorded", measured)

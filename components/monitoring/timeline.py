@@ -61,7 +61,11 @@ class Timeline:
         if not math.isfinite(start):
             return "no time"
         moment = str(np.datetime64(int(start), "s")).replace("T", " ")
-        return moment[: 10 if self.seconds >= _DAY else 16 if self.seconds >= 60 else 19]
+        starts = [at for at in self.periods if math.isfinite(at)]
+        for length, characters in ((_DAY, 10), (60, 16)):
+            if not any(at % length for at in starts):
+                return moment[:characters]
+        return moment
 
 
 def _floored(moments: Iterable[float] | np.ndarray, length: int) -> np.ndarray:

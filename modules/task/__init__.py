@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from pydantic import Field, TypeAdapter, model_validator
 
+from modules.errors import suggestion
 from modules.task.checks import REGRESSION_METRICS, Drift, Evaluation, Gate
 from modules.task.cloud import Cloud
 from modules.task.code import UserCode
@@ -107,6 +108,14 @@ class Task(Section):
         for name in (*self.split.columns, *itertools.chain(*self.evaluation.slices)):
             if name not in features and spellings.get(name.casefold(), name) != name:
                 raise ValueError(f"write '{name}' as '{spellings[name.casefold()]}' everywhere")
+        known = {**self.training_columns, **self.prediction_columns, **self.source.types}
+        for name, key in self.source.named_columns.items():
+            # A query reads columns that the task does not name.
+            if name not in known and not self.source.query:
+                raise ValueError(
+                    f"source.{key} names '{name}', which is no column of the task. "
+                    + suggestion(name, known)
+                )
         if len(features) > MAX_COLUMNS:
             raise ValueError(f"{len(features):,} features are over the limit of {MAX_COLUMNS:,}")
         for metric in (*self.gate.at_least, *self.gate.at_most):

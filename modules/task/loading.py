@@ -20,6 +20,7 @@ from modules.task.source import SourceSection
 
 BUILT_IN = ("natality", "molecules", "inspections")
 _OVERRIDES = "command line"
+_DATA_SUFFIXES = {".csv", ".tsv", ".parquet", ".jsonl", ".json", ".xlsx", ".arrow", ".zip", ".sdf"}
 _DATA_KEYS = ("data", "eval_data", "sample")
 
 
@@ -30,9 +31,7 @@ def task_path(name: str) -> Path:
         raise InputError(
             f"'{name}' is neither a task file nor a built-in task. {suggestion(name, BUILT_IN)}"
         )
-    if {".csv", ".tsv", ".parquet", ".jsonl", ".sdf"} & set(
-        Path(name.lower()).suffixes[-2:]
-    ) and not name.endswith(".toml"):
+    if _DATA_SUFFIXES & set(Path(name.lower()).suffixes[-2:]) and not name.endswith(".toml"):
         raise InputError(
             f"{name} is data, not a task. Give it to a task with --data, or write a task for it:"
             " tfxpress init FILE --label COLUMN"
