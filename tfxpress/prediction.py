@@ -1,13 +1,17 @@
 """`load` and `predict`: a pushed model's answers for a table."""
 
+import contextlib
 import os
+import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
-from tfxpress.calling import PathLike, Settings, Table, is_in_memory, operation
+from modules.errors import InputError, TfxpressError
+from tfxpress.calling import PathLike, Settings, Table, is_in_memory, location_of, operation
+from tfxpress.evaluation import EvaluationResult, evaluate_version
 from tfxpress.failures import explained
 
 if TYPE_CHECKING:
@@ -38,10 +42,10 @@ class Model:
         Raises where the command would stop. A rejected row within the limit has no prediction: a
         warning says so, and `attrs["rejects"]` of the result has every reason.
         """
-        with explained():
+        with explained(), _source(self._loaded, data) as source:
             from components.prediction.in_memory import predict_table
 
-            table, places, rejects = predict_table(self._loaded, _source(self._loaded, data))
+            table, places, rejects = predict_table(self._loaded, source)
             frame = table.to_pandas()
         if hasattr(data, "iloc"):
             frame.index = data.index if len(frame) == len(data) else data.index[places]
@@ -53,6 +57,10 @@ class Model:
                 stacklevel=2,
             )
         return frame
+
+    def evaluate(self, data: Table) -> EvaluationResult:
+        """Scores this version on labelled rows, as `tfxpress evaluate` does."""
+        return evaluate_version(self._loaded, data)
 
 
 @dataclass(frozen=True)
@@ -120,7 +128,6 @@ def predict(
 
     The other options are those of `load`.
     """
-    from modules.errors import InputError
     from modules.task.loading import anchor
 
     if output is None:
@@ -134,7 +141,8 @@ def predict(
 
         output = anchor(os.fspath(output), Path.cwd())
         rejects = batch.rejects_path(output)
-        account = batch.predict(model, _source(model, data), output, beam_flags, note)
+        with _source(model, data) as source:
+            account = batch.predict(model, source, output, beam_flags, note)
         if account.rejected:
             note(f"Rejected rows are in {rejects}. The first: {account.shown_rejects[0]}")
         counts = account.predicted, account.rejected
@@ -143,13 +151,29 @@ def predict(
         )
 
 
-def _source(model: "ModelVersion", data: Table) -> "Source":
-
+@contextlib.contextmanager
+def _source(model: "ModelVersion", data: Table) -> Iterator["Source"]:
     from components.sources import open_source
-    from modules.task.loading import anchor
+    from components.sources.table.frames import ORIGIN, FrameSource, to_table
+    from components.sources.values.records import match_names
 
-    if is_in_memory(data):
-        from components.sources.table.frames import FrameSource, to_table
-
-        return FrameSource(model.task, to_table(data), "prediction")
-    return open_source(model.task, anchor(os.fspath(data), Path.cwd()), "prediction")
+    task = model.task
+    if not is_in_memory(data):
+        yield open_source(task, location_of(data, Path()), "prediction")
+        return
+    table, wanted = to_table(data), task.prediction_columns
+    given = match_names(wanted, table.schema.names, task.source.aliases, ORIGIN)
+    query = (task.source.query or "").casefold()
+    computable = (
+        name for name in wanted if name in task.features.kinds or name.casefold() in query
+    )
+    if not (query and len(table)) or all(name in given for name in computable):
+        yield FrameSource(task, table, "prediction")
+        return
+    # The query reads files.
+    with tempfile.TemporaryDirectory() as folder:
+        path = location_of(table, Path(folder))
+        try:
+            yield open_source(task, path, "prediction")
+        except TfxpressError as error:
+            raise type(error)(str(error).replace(path, ORIGIN)) from None

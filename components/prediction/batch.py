@@ -22,10 +22,10 @@ from components.prediction.chunks import Account, Answered, answer_chunk
 from components.prediction.formats import FORMATS, for_bigquery
 from components.prediction.transforms import pipeline_for, run_to_end
 from components.prediction.version import ModelVersion
+from components.sources import BIGQUERY_SCHEME, is_bigquery
 from components.sources.base import Chunk, Source, reject_lines
 from modules.errors import InputError, TfxpressError
 
-_BIGQUERY = "bq://"
 _REJECTS = ".rejects"
 _MOST_FILES_IN_A_LOAD = 10_000
 _VALUES_IN_A_SHARD = 2_000_000
@@ -42,8 +42,8 @@ class _Shards(NamedTuple):
 
 
 def rejects_path(output: str) -> str:
-    if output.startswith(_BIGQUERY):
-        output = os.path.abspath(output.removeprefix(_BIGQUERY).replace("/", "."))
+    if is_bigquery(output):
+        output = os.path.abspath(output.removeprefix(BIGQUERY_SCHEME).replace("/", "."))
     return f"{output}.rejects.jsonl"
 
 
@@ -58,8 +58,8 @@ def predict(
     _check_output(source, output)
     pipeline = pipeline_for(model.task, beam_flags, [source.location, output, model.folder])
     source.announce(note)
-    suffix = ".parquet" if output.startswith(_BIGQUERY) else _suffix(output)
-    encode = for_bigquery if output.startswith(_BIGQUERY) else FORMATS[suffix].encode
+    suffix = ".parquet" if is_bigquery(output) else _suffix(output)
+    encode = for_bigquery if is_bigquery(output) else FORMATS[suffix].encode
     with _staging_folder(pipeline, output) as staging:
         total = _add_steps(pipeline, source, model, _Shards(staging, suffix, encode))
         run_to_end(pipeline, note)
@@ -69,7 +69,7 @@ def predict(
         if account.rejected:
             with whole_file(listed) as partial, partial.open("wb") as file:
                 file.writelines(_contents(_listed(staging, _REJECTS)))
-        if output.startswith(_BIGQUERY):
+        if is_bigquery(output):
             _load_table(source, paths, output)
         else:
             with whole_file(output) as partial, partial.open("wb") as file:
@@ -80,7 +80,7 @@ def predict(
 
 
 def _check_output(source: Source, output: str) -> None:
-    if output.startswith(_BIGQUERY):
+    if is_bigquery(output):
         from components.sources.bigquery.output import check_destination
 
         check_destination(source.task, output)
@@ -165,9 +165,7 @@ def _staging_folder(pipeline: beam.Pipeline, output: str) -> Iterator[str]:
     """Where workers can write. The system's temporary folder may be memory, so it comes last."""
     parent = pipeline.options.view_as(GoogleCloudOptions).temp_location
     if not parent:
-        parent = (
-            tempfile.gettempdir() if output.startswith(_BIGQUERY) else posixpath.dirname(output)
-        )
+        parent = tempfile.gettempdir() if is_bigquery(output) else posixpath.dirname(output)
     folder = storage.join(parent, PARTIAL_PREFIX + uuid.uuid4().hex)
     if not is_remote(folder):
         try:

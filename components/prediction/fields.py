@@ -3,7 +3,7 @@
 import functools
 import itertools
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from components.sources.values.records import plain_name
@@ -21,8 +21,15 @@ _FIELDS_REMEMBERED = 10_000
 class Fields:
     """Fields are matched as a file's headers are, and also by their names in the signature."""
 
-    def __init__(self, task: Task, inputs: list[str], tensor_names: Mapping[str, str]) -> None:
-        self.inputs = inputs
+    def __init__(
+        self,
+        task: Task,
+        inputs: list[str],
+        tensor_names: Mapping[str, str],
+        sources: Sequence[str] = (),
+    ) -> None:
+        """`sources` are the further columns from which features are computed."""
+        self.inputs, inputs = inputs, [*inputs, *sources]
         self._inputs = frozenset(inputs)
         self._known = frozenset([*inputs, *task.prediction_columns])
         self._columns = {

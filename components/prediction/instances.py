@@ -24,6 +24,8 @@ def answer_instances(
     named = _by_column_name(model, instances, failures)
     if model.task.source.format == "sdf":
         _add_counts(model.task, named, failures)
+    if model.queried:
+        model.queried.add_to(named, failures)
     rows = _canonical_rows(model.task, named, failures)
     kept = [index for index in range(len(instances)) if index not in failures]
     if failures:

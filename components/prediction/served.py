@@ -37,7 +37,7 @@ class ServedModels:
         # When to try a broken version again, unless its stamp changes before.
         self._retry: dict[int, tuple[float, object]] = {}
         self._load = functools.lru_cache(_EARLIER_VERSIONS_KEPT + 1)(
-            lambda folder, stamp: ModelVersion(folder, today, note)
+            lambda folder, stamp: _ready(ModelVersion(folder, today, note))
         )
         # Why each version above the current one is not served.
         self.broken: dict[int, str] = {}
@@ -113,6 +113,12 @@ class ServedModels:
                 return None
             self.broken = {other: why for other, why in self.broken.items() if other != version}
             return model
+
+
+def _ready(model: ModelVersion) -> ModelVersion:
+    """What a batch never needs is made on first use, which a request should not wait for."""
+    _ = model.fields
+    return model
 
 
 def _stamp(folder: str) -> object:

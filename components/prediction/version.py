@@ -1,12 +1,13 @@
 """A numbered model that answers rows. Every route predicts through it."""
 
+import functools
 import os
 import posixpath
 import threading
 import uuid
 import weakref
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +22,9 @@ from components.prediction.settings import Today
 from components.sources.base import arrow_type
 from modules.errors import InputError
 from modules.task import MODEL_VERSION, PROBABILITY
+
+if TYPE_CHECKING:
+    from components.prediction.queried import QueriedFeatures
 
 SDF_FIELD = "sdf"
 # Finding the rows that a model raises on costs calls of their own.
@@ -78,8 +82,20 @@ class ModelVersion:
         self.schema = self._result_schema()
         self.output_names = self.schema.names[1 + len(self.task.key.carry) :]
         self.input_check = InputCheck(self.folder, self.task)
+
+    @functools.cached_property
+    def queried(self) -> "QueriedFeatures | None":
+        if not self.task.source.query:
+            return None
+        from components.prediction.queried import QueriedFeatures  # sqlglot is slow to import.
+
+        return QueriedFeatures(self.task)
+
+    @functools.cached_property
+    def fields(self) -> Fields:
         inputs = [SDF_FIELD] * (self.task.source.format == "sdf") + list(self.task.features.kinds)
-        self.fields = Fields(self.task, inputs, self.predictor.card.tensor_names)
+        sources = self.queried.fields if self.queried else []
+        return Fields(self.task, inputs, self.predictor.card.tensor_names, sources)
 
     def __reduce__(self) -> tuple[Any, ...]:
         _IN_THIS_PROCESS[self._recipe[0]] = self
@@ -91,7 +107,7 @@ class ModelVersion:
             raise InputError(f"'{key.column}' is a feature of the model. Set another key.column.")
         fields = [
             *(pa.field(name, arrow_type(kinds[name])) for name in (key.column, *key.carry)),
-            *self.predictor.predict(self.predictor.example_rows()).schema,
+            *self.predictor.schema,
             pa.field(MODEL_VERSION, pa.int64()),
         ]
         names = [field.name for field in fields]
@@ -120,11 +136,13 @@ class ModelVersion:
     def _answer_or_divide(
         self, rows: pa.RecordBatch, keys: pa.Array, start: int, failures: dict[int, str]
     ) -> list[pa.RecordBatch]:
-        """A user's `preprocess_fn` may raise on one value, which must not fail the other rows."""
+        """A vector's length or a user's `preprocess_fn` may fail one row, and not the others."""
         if not rows.num_rows:
             return [pa.RecordBatch.from_pylist([], self.schema)]
         try:
             return [self._answer_all(rows, keys, start, failures)]
+        except InputError as error:
+            reason = str(error)
         except tf.errors.InvalidArgumentError as error:
             # The cause follows a trace of the graph, and the names of its functions follow that.
             lines = [line.strip() for line in error.message.splitlines() if "[[{{" not in line]

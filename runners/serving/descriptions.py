@@ -80,7 +80,8 @@ def _predict_operation(model: ModelVersion) -> dict[str, Any]:
     return {
         "summary": "Predict from raw values",
         "description": "A feature may be null or absent. Other fields are ignored, unless one "
-        "looks like a misspelling of an absent feature. "
+        "looks like a misspelling of an absent feature. `a.b` may be sent as the field `b` of an "
+        "object `a`. "
         "`instances` is answered with `predictions`, and `inputs` with `outputs`.",
         "requestBody": {"required": True, **_content(request, examples=examples)},
         "responses": {
@@ -97,6 +98,11 @@ def _schemas(model: ModelVersion) -> dict[str, Any]:
     fields = {name: _FIELDS[kind] for name, kind in model.task.prediction_columns.items()}
     if model.task.source.format == "sdf":
         fields[SDF_FIELD] = {"type": "string", "description": "A record, instead of the counts."}
+    for name, length in model.predictor.card.inputs.lengths.items():
+        fields[name] = fields[name] | {"minItems": length, "maxItems": length}
+    for name in model.queried.fields if model.queried else ():
+        kind = model.task.source.types.get(name, "category")
+        fields.setdefault(name, _FIELDS[kind] | {"description": "Features are computed from it."})
     outputs = {field.name: _output(field.type) for field in model.schema}
     return {"Instance": _object(**fields), "Prediction": _object(**outputs)}
 

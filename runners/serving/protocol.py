@@ -100,7 +100,7 @@ def _parse(body: bytes, model: ModelVersion) -> _Request:
     _check_count(len(instances), limit)
     signature = request.get("signature_name") or DEFAULT_SIGNATURE
     if signature == EXAMPLES_SIGNATURE:
-        instances = [_from_example(row, instance) for row, instance in enumerate(instances)]
+        instances = [_from_example(row, instance, model) for row, instance in enumerate(instances)]
     elif signature != DEFAULT_SIGNATURE:
         raise InputError(f"signature_name must be {DEFAULT_SIGNATURE} or {EXAMPLES_SIGNATURE}.")
     return _Request(instances, by_column)
@@ -129,7 +129,7 @@ def _rows_of(columns: dict[str, Any], limit: int) -> list[dict[str, Any]]:
     return objects_of(columns)
 
 
-def _from_example(row: int, instance: Any) -> dict[str, Any]:
+def _from_example(row: int, instance: Any, model: ModelVersion) -> dict[str, Any]:
     try:
         encoded = instance.get("examples", instance)["b64"]
         # TF Serving takes either alphabet.
@@ -140,6 +140,14 @@ def _from_example(row: int, instance: Any) -> dict[str, Any]:
             f"instance {row}: field 'examples' is not the base64 of a tf.train.Example."
             ' Send {"b64": "..."}.'
         ) from None
+    card = model.predictor.card
+    for name in card.inputs.precise:
+        for field in {name, card.tensor_names[name]} & set(features):
+            if features[field].float_list.value:
+                raise InputError(
+                    f"instance {row}: field '{field}' has more digits than a float_list holds."
+                    " Send it in an int64_list, or as text."
+                )
     return {name: _values(feature) or None for name, feature in features.items()}
 
 

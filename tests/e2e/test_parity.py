@@ -3,6 +3,7 @@
 import csv
 import gzip
 import itertools
+import json
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -14,6 +15,7 @@ from components.sources.sdf.files import record_texts
 from modules.task.loading import load_task
 from tests.fakes import pubsub
 from tests.support.prediction import command, give_input, http_server, json_lines, roughly, served
+from tfxpress.prediction import load
 
 ROWS = 60
 
@@ -71,11 +73,13 @@ def test_every_route_agrees(name, trained, tmp_path, capfd, monkeypatch):
     expected = json_lines((tmp_path / "out.jsonl").read_text())
     routes["parquet"] = pq.read_table(tmp_path / "out.parquet").to_pylist()
     with open(tmp_path / "out.csv", newline="") as file:
-        types = {field.name: field.type.to_pandas_dtype() for field in models.current.schema}
+        texts = {field.name for field in models.current.schema if field.type == "string"}
         routes["csv"] = [
-            {key: text if types[key] is np.object_ else float(text) for key, text in row.items()}
+            {key: text if key in texts else json.loads(text) for key, text in row.items()}
             for row in csv.DictReader(file)
         ]
+
+    routes["python"] = load(run.task, work_dir=run.work_dir).predict(path).to_dict("records")
 
     capfd.readouterr()
     assert command("publish", run.task, path) == 0
@@ -117,3 +121,8 @@ def test_every_route_agrees(name, trained, tmp_path, capfd, monkeypatch):
         assert [row[task.label.output].encode() for row in expected] == list(
             direct[task.label.output]
         )
+    if "probabilities" in direct:
+        classes = models.current.predictor.card.target.classes
+        found = [[row["probabilities"][name] for name in classes] for row in expected]
+        assert found == pytest.approx(direct["probabilities"], rel=1e-5, abs=1e-6)
+    assert ("probabilities" in expected[0]) == (name == "own")

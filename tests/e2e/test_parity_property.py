@@ -16,7 +16,7 @@ import pytest
 import tensorflow as tf
 import tomlkit
 
-from modules.task.section import FALSE_WORDS, TRUE_WORDS
+from modules.task.section import FALSE_WORDS, LIST_KINDS, TRUE_WORDS
 from tests.support.prediction import command, give_input, http_server, json_lines, served
 from tests.support.runs import shared_by_workers, tfxpress
 from tfxpress.prediction import load
@@ -50,8 +50,15 @@ SORTS = {
         lambda v: v.hour / 6,
     ),
     "text": ("text", lambda r: " ".join(r.choices(WORDS, k=3)), lambda v: 3 * ("née" in v)),
+    "set": (
+        "categories",
+        lambda r: r.sample(CATEGORIES, r.randint(1, 3)),
+        lambda v: 3 * ("7" in v),
+    ),
+    "vector": ("vector", lambda r: [round(r.gauss(0, 1), 3) for _ in range(3)], sum),
 }
 COLUMNS = dict(zip(random.Random(0).sample(NAMES, len(NAMES)), [*SORTS] * 3, strict=False))
+COLUMNS |= {"home.city": "category", "home.size": "small"}
 KINDS = {name: SORTS[sort][0] for name, sort in COLUMNS.items()}
 
 
@@ -64,6 +71,8 @@ def random_rows(generator, count):
 
 def as_text(generator, kind, value):
     """One of the ways in which a file or a caller may write it."""
+    if kind in LIST_KINDS:
+        return "" if value is None else json.dumps(value)
     if value is None:
         words = [] if kind in ("category", "text") else ["NA", "null", "NaN"]
         return generator.choice(["", " ", str(CODE), *words])
@@ -86,7 +95,7 @@ def as_text(generator, kind, value):
 def as_json(generator, kind, value):
     if generator.random() < 0.4 or isinstance(value, date):
         return as_text(generator, kind, value)
-    if value is None:
+    if value is None and kind not in LIST_KINDS:
         return generator.choice([None, CODE, float(CODE)])
     return int(value) if value in ("0", "1", "2", "3", "7") else value
 
@@ -103,6 +112,15 @@ def written(generator, rows, write):
     return [{names[n]: write(generator, KINDS[n], row[n]) for n in order} for row in rows]
 
 
+def nested(rows):
+    """With a struct in place of the columns that are its fields."""
+    return [
+        {name: value for name, value in row.items() if "." not in name}
+        | {"home": {name.partition(".")[2]: value for name, value in row.items() if "." in name}}
+        for row in rows
+    ]
+
+
 def write_csv(path, rows, delimiter=","):
     with open(path, "w", newline="", encoding="utf-8") as file:
         writer = csv.DictWriter(file, rows[0], delimiter=delimiter)
@@ -115,7 +133,7 @@ def train(folder, name):
     rows = random_rows(random.Random(1), 3000)
     for row in rows:
         row["y"] = sum(SORTS[sort][2](row[n]) for n, sort in COLUMNS.items() if row[n] is not None)
-    pq.write_table(pa.Table.from_pylist(rows), folder / "rows.parquet")
+    pq.write_table(pa.Table.from_pylist(nested(rows)), folder / "rows.parquet")
     settings = {
         "source": {"data": "rows.parquet", "nulls": [str(CODE)], "date_order": "day-first"},
         "label": {"column": "y", "type": "number"},
@@ -159,6 +177,9 @@ def direct(pushed):
         for name, kind in KINDS.items():
             missing, plain = (math.nan, float) if kind == "number" else ("", str)
             values = [missing if row[name] is None else plain(row[name]) for row in rows]
+            if kind in LIST_KINDS:
+                padding = [math.nan if kind == "vector" else ""] * 3
+                values = [[*(row[name] or ()), *padding][:3] for row in rows]
             inputs[names[name]] = tf.constant(values, specs[names[name]].dtype)
         return signature(**inputs)["prediction"].numpy()
 
@@ -194,14 +215,17 @@ def test_every_format_and_request_agrees_with_the_saved_model(
     write_csv(tmp_path / "a.csv", texts)
     write_csv(tmp_path / "a.tsv", written(generator, rows, as_text), "\t")
     (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, objects)))
+    (tmp_path / "nested.jsonl").write_text("\n".join(map(json.dumps, nested(objects))))
     tables = {path.name: path for path in tmp_path.iterdir()}
     tables |= {"Arrow": typed, "pandas": typed.to_pandas()}
+    tables["structs"] = pa.Table.from_pylist(nested(typed.to_pylist()))
     tables["pandas, nullable"] = typed.to_pandas().convert_dtypes()
     routes = {name: model.predict(table)["prediction"] for name, table in tables.items()}
 
     url = "/v1/models/any:predict"
     sparse = [{name: value for name, value in row.items() if value is not None} for row in objects]
-    for route, instances in (("texts", texts), ("objects", objects), ("absent", sparse)):
+    requests = {"texts": texts, "objects": objects, "absent": sparse, "nested": nested(objects)}
+    for route, instances in requests.items():
         reply = client.post(url, json={"instances": instances}).json()
         assert "error" not in reply, reply
         routes[route] = [row["prediction"] for row in reply["predictions"]]
@@ -210,11 +234,22 @@ def test_every_format_and_request_agrees_with_the_saved_model(
 
     def for_the_graph(kind, value):
         if value is None:
-            return generator.choice([None, CODE])
-        return as_text(generator, kind, value) if kind == "boolean" else value
+            return None if kind in LIST_KINDS else generator.choice([None, CODE])
+        return value if kind in ("number", *LIST_KINDS) else as_text(generator, kind, value)
 
     routes["SavedModel"] = direct([{n: for_the_graph(KINDS[n], r[n]) for n in r} for r in rows])
     assert_agree(routes, direct(rows))
+
+
+def test_openapi_describes_every_kind_and_its_example_is_answered(client):
+    page, url = client.get("/openapi.json").json(), "/v1/models/any:predict"
+    fields = page["components"]["schemas"]["Instance"]["properties"]
+    vector = next(name for name, kind in KINDS.items() if kind == "vector")
+    assert set(fields) == {"key", *KINDS} and fields[vector]["maxItems"] == 3
+    examples = page["paths"][url]["post"]["requestBody"]["content"]["application/json"]["examples"]
+    assert all(client.post(url, json=one["value"]).is_success for one in examples.values())
+    reply = client.post(url, json={"instances": [{vector: [1, 2, 3]}, {vector: [1, 2]}]})
+    assert reply.json()["error"].startswith(f"instance 1: The vector '{vector}'")
 
 
 def test_the_commands_agree_after_the_task_is_edited(pushed, direct, tmp_path, capfd, monkeypatch):

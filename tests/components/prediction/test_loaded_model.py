@@ -62,3 +62,9 @@ def test_what_stops_the_command_raises(model, trained):
         model.predict(in_days)
     lifted = {"work_dir": trained("natality").work_dir, "settings": {"drift.threshold": 1}}
     assert predict("natality", in_days, **lifted)["weight"].count() == 40
+
+
+def test_a_loaded_model_evaluates(model):
+    frame = births(30, 35, 40).assign(weight_pounds=[3.0, 5.0, 8.0])
+    errors = model.predict(frame)["weight"] - frame["weight_pounds"]
+    assert model.evaluate(frame).metrics["mae"] == pytest.approx(errors.abs().mean(), rel=1e-4)
