@@ -154,6 +154,7 @@ def predict(
 @contextlib.contextmanager
 def _source(model: "ModelVersion", data: Table) -> Iterator["Source"]:
     from components.sources import open_source
+    from components.sources.computed import with_computed_columns
     from components.sources.table.frames import ORIGIN, FrameSource, to_table
     from components.sources.values.records import match_names
 
@@ -168,7 +169,7 @@ def _source(model: "ModelVersion", data: Table) -> Iterator["Source"]:
         name for name in wanted if name in task.features.kinds or name.casefold() in query
     )
     if not (query and len(table)) or all(name in given for name in computable):
-        yield FrameSource(task, table, "prediction")
+        yield with_computed_columns(task, lambda stored: FrameSource(stored, table, "prediction"))
         return
     # The query reads files.
     with tempfile.TemporaryDirectory() as folder:

@@ -7,7 +7,7 @@ import orjson
 import pyarrow as pa
 
 from components.prediction.formats import struct_fields
-from components.prediction.version import SDF_FIELD, Answers, ModelVersion
+from components.prediction.version import Answers, ModelVersion
 from components.sources.values.canonical import repeated_columns
 from components.sources.values.requests import canonical_values, request_texts
 from modules.errors import InputError
@@ -22,10 +22,11 @@ def answer_instances(
     """The results of the good instances, in order, and the reason for each bad one."""
     failures: dict[int, str] = {}
     named = _by_column_name(model, instances, failures)
-    if model.task.source.format == "sdf":
-        _add_counts(model.task, named, failures)
     if model.queried:
         model.queried.add_to(named, failures)
+    if records := model.records:
+        texts = request_texts(records.field, [row.get(records.field) for row in named], failures)
+        records.complete(model.task, named, texts, failures)
     rows = _canonical_rows(model.task, named, failures)
     kept = [index for index in range(len(instances)) if index not in failures]
     if failures:
@@ -63,7 +64,7 @@ def _by_column_name(
     inputs, named = model.fields.inputs, []
     for index, instance in enumerate(instances):
         if not isinstance(instance, dict) or instance.keys() == {"b64"}:
-            if len(inputs) > 1 and model.task.source.format != "sdf":
+            if len(inputs) > 1 and not model.records:
                 failures[index] = f'it is not an object, such as {{"{inputs[0]}": ...}}'
             instance = {inputs[0]: instance}
         try:
@@ -72,31 +73,6 @@ def _by_column_name(
             failures[index] = str(error)
             named.append({})
     return named
-
-
-def _add_counts(task: Task, instances: list[Instance], failures: dict[int, str]) -> None:
-    """A record's own counts replace any sent beside it. A key sent beside it is kept."""
-    from modules.molecules.features import extract  # Only these tasks need RDKit.
-
-    records = request_texts(
-        SDF_FIELD, [instance.get(SDF_FIELD) for instance in instances], failures
-    )
-    given = {index: record for index, record in enumerate(records) if record is not None}
-    for index, instance in enumerate(instances):
-        # A failed lookup of the record would otherwise get the energy of an average molecule.
-        if index not in given and all(instance.get(name) is None for name in task.features.kinds):
-            failures.setdefault(index, f"field '{SDF_FIELD}' is missing, and so is every count")
-    places = list(given)
-    found = extract(given.values(), list(task.prediction_columns))
-    for position, reason in found.reasons.items():
-        failures.setdefault(places[position], f"field '{SDF_FIELD}': {reason}")
-    for row, position in enumerate(found.positions):
-        instance = instances[places[position]]
-        instances[places[position]] = {
-            **{name: values[row] for name, values in found.fields.items()},
-            **{name: value for name, value in instance.items() if value is not None},
-            **{name: values[row] for name, values in found.counts.items()},
-        }
 
 
 def _canonical_rows(

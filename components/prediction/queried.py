@@ -19,7 +19,7 @@ class QueriedFeatures:
         try:
             found = self._computer.sources
         except InputError as error:  # A joined table is out of reach, which need not matter.
-            found, self._fault = dict.fromkeys(task.features.kinds, []), error
+            found, self._fault = {name: [] for name in task.features.kinds}, error
         columns = {plain_name(name): name for name in task.prediction_columns}
         self._sources = {
             feature: [columns.setdefault(plain_name(name), name) for name in names]

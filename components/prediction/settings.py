@@ -65,6 +65,8 @@ class Today:
         chosen = {key: getattr(today, key) for key in (*_LAYOUT, "max_rejected_share")}
         for key in ("tables", "types", "aliases"):
             chosen[key] = getattr(trained, key) | getattr(today, key)
+        if not self._overrides("source.types"):
+            chosen["types"] |= trained.types
         for key in (*_MEANING, "query"):
             then, now = getattr(trained, key), getattr(today, key)
             if key in _MEANING and (then is None or self._overrides(f"source.{key}")):

@@ -10,6 +10,7 @@ from components.prediction.log import PredictionLog
 from components.prediction.message import MAX_MESSAGE_BYTES, Message
 from components.prediction.parsing import parse_json
 from components.prediction.version import ModelVersion
+from components.sources.record_formats import FileFormat, file_format
 from modules.errors import InputError
 
 _TOO_LARGE = f"is over the limit of {MAX_MESSAGE_BYTES:,} bytes"
@@ -20,9 +21,10 @@ def answer_messages(
 ) -> tuple[list[Message], list[Message]]:
     """The predictions and the dead letters. A message without a key takes its request id."""
     readable, instances, dead = [], [], []
+    records = file_format(model.task.source)
     for message in messages:
         try:
-            instances.append(_instance(message.data, model.task.source.format == "sdf"))
+            instances.append(_instance(message.data, records))
             readable.append(message)
         except InputError as error:
             dead.append(message.dead_letter(str(error)))
@@ -45,11 +47,10 @@ def answer_messages(
     return predictions, dead
 
 
-def _instance(data: bytes, takes_records: bool) -> Any:
+def _instance(data: bytes, records: FileFormat | None) -> Any:
     if len(data) > MAX_MESSAGE_BYTES:
         raise InputError(f"the message {_TOO_LARGE}.")
-    # A record's title may be anything, but JSON has no raw line that starts like this.
-    if takes_records and b"\nM  END" in data:
+    if records and records.is_record(data):
         return data.decode(errors="replace")
     instance = parse_json(data)
     if not isinstance(instance, dict):

@@ -20,13 +20,13 @@ from components.prediction.fields import Fields
 from components.prediction.predictor import Predictor
 from components.prediction.settings import Today
 from components.sources.base import arrow_type
+from components.sources.record_formats import record_format
 from modules.errors import InputError
 from modules.task import MODEL_VERSION, PROBABILITY
 
 if TYPE_CHECKING:
     from components.prediction.queried import QueriedFeatures
 
-SDF_FIELD = "sdf"
 # Finding the rows that a model raises on costs calls of their own.
 _MAX_RAISING_ROWS = 1000
 _NOT_FINITE = "the model gives no finite prediction; look for a value far out of range"
@@ -81,6 +81,7 @@ class ModelVersion:
         self.task = (today or Today.as_trained(trained)).task_for(trained, note)
         self.schema = self._result_schema()
         self.output_names = self.schema.names[1 + len(self.task.key.carry) :]
+        self.records = record_format(self.task.source)
         self.input_check = InputCheck(self.folder, self.task)
 
     @functools.cached_property
@@ -93,7 +94,8 @@ class ModelVersion:
 
     @functools.cached_property
     def fields(self) -> Fields:
-        inputs = [SDF_FIELD] * (self.task.source.format == "sdf") + list(self.task.features.kinds)
+        record = [self.records.field] if self.records else []
+        inputs = list(dict.fromkeys([*record, *self.task.features.kinds]))
         sources = self.queried.fields if self.queried else []
         return Fields(self.task, inputs, self.predictor.card.tensor_names, sources)
 

@@ -9,6 +9,9 @@ from pathlib import Path
 
 from components.prediction.message import MAX_MESSAGE_BYTES, MAX_MESSAGES, Message
 from components.prediction.settings import FOR_TABLES
+from components.sources import is_bigquery, open_source
+from components.sources.base import ROW_NUMBER
+from components.sources.record_formats import FileFormat, file_format
 from modules.errors import InputError
 from modules.task import Task
 from modules.task.loading import anchor
@@ -45,12 +48,15 @@ def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
     task = choice.task(terminal.note)
     ends = Ends(terminal)
     sender = _Sender(ends.sink(arguments.output, terminal.say, task.name), arguments.rate, terminal)
+    records = file_format(task.source)
     if arguments.input == STANDARD:
-        ends.read(STANDARD, sender.send, may_be_sdf=task.source.format == "sdf")
+        ends.read(STANDARD, sender.send, records=records)
     else:
         location = anchor(arguments.input, Path.cwd())
-        is_sdf = task.source.format == "sdf" and not location.startswith("bq://")
-        messages = _records(task, location) if is_sdf else _rows(task, location, sender, terminal)
+        if records and not is_bigquery(location):
+            messages = _records(records, location, task.source.encoding)
+        else:
+            messages = _rows(task, location, sender, terminal)
         while batch := list(itertools.islice(messages, MAX_MESSAGES)):
             sender.send(batch)
     terminal.note(
@@ -89,11 +95,9 @@ class _Sender:
         self._terminal.note(json.dumps(fields))
 
 
-def _records(task: Task, location: str) -> Iterator[Message]:
-    from components.sources.sdf.files import record_texts
-
-    for number, record in enumerate(record_texts(location, task.source.encoding), 1):
-        yield Message(record_message(record), str(number))
+def _records(records: FileFormat, location: str, encoding: str) -> Iterator[Message]:
+    for number, text in enumerate(records.read(location, encoding), 1):
+        yield Message(record_message(records, text), str(number))
 
 
 def _rows(task: Task, location: str, sender: _Sender, terminal: Terminal) -> Iterator[Message]:
@@ -101,8 +105,6 @@ def _rows(task: Task, location: str, sender: _Sender, terminal: Terminal) -> Ite
 
     from components.prediction.formats import json_objects
     from components.prediction.keys import fallback_keys
-    from components.sources import open_source
-    from components.sources.base import ROW_NUMBER
 
     source = open_source(task, location, "prediction")
     source.announce(terminal.note)

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from components.prediction.message import Message
 from components.prediction.settings import FOR_REQUESTS
+from components.sources.record_formats import file_format
 from modules.errors import InputError
 from runners.commands.log_options import add_log, log_settings
 from runners.commands.model_choice import add_model_choice, choice_from
@@ -89,8 +90,8 @@ def _locally(arguments: argparse.Namespace, choice: Choice, terminal: Terminal) 
     shown = "standard input" if source == STANDARD else source
     terminal.note(f"Version {models.current.version} of {task.name} is reading {shown}.")
     with models.following():
-        may_be_sdf = task.source.format == "sdf"
-        ends.read(source, handle, may_be_sdf=may_be_sdf, until_idle=arguments.until_idle)
+        records = file_format(task.source)
+        ends.read(source, handle, records=records, until_idle=arguments.until_idle)
     terminal.note(
         f"{counts.total():,} messages = {counts['predictions']:,} predictions + "
         f"{counts['dead']:,} dead letters."

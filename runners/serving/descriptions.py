@@ -8,7 +8,7 @@ from google.protobuf.json_format import MessageToDict
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from components.base import storage
-from components.prediction.version import SDF_FIELD, ModelVersion
+from components.prediction.version import ModelVersion
 
 _FIELDS: dict[str, dict[str, Any]] = {
     "number": {"type": ["number", "null"]},
@@ -96,8 +96,9 @@ def _predict_operation(model: ModelVersion) -> dict[str, Any]:
 
 def _schemas(model: ModelVersion) -> dict[str, Any]:
     fields = {name: _FIELDS[kind] for name, kind in model.task.prediction_columns.items()}
-    if model.task.source.format == "sdf":
-        fields[SDF_FIELD] = {"type": "string", "description": "A record, instead of the counts."}
+    if records := model.records:
+        meaning = f"The text of {records.subject}, instead of every {records.computed_noun}."
+        fields[records.field] = {"type": "string", "description": meaning}
     for name, length in model.predictor.card.inputs.lengths.items():
         fields[name] = fields[name] | {"minItems": length, "maxItems": length}
     for name in model.queried.fields if model.queried else ():

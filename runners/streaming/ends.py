@@ -12,6 +12,7 @@ from runners.streaming.lines import Handler, printer, read_messages
 from runners.streaming.names import STANDARD
 
 if TYPE_CHECKING:
+    from components.sources.record_formats import FileFormat
     from runners.streaming.pubsub import PubSub
 
 
@@ -46,12 +47,12 @@ class Ends:
         source: str,
         handle: Handler,
         *,
-        may_be_sdf: bool = False,
+        records: "FileFormat | None" = None,
         until_idle: float | None = None,
         count: int | None = None,
     ) -> None:
         if source == STANDARD:
-            read_messages(sys.stdin.buffer, handle, may_be_sdf=may_be_sdf)
+            read_messages(sys.stdin.buffer, handle, records=records)
         else:
             from runners.streaming.relay import Relay
 

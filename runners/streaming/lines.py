@@ -4,9 +4,12 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from components.prediction.message import MAX_MESSAGE_BYTES, MAX_MESSAGES, Message
+
+if TYPE_CHECKING:
+    from components.sources.record_formats import FileFormat
 
 Handler = Callable[[Sequence[Message]], None]
 _BUFFER_BYTES = 2**20
@@ -14,7 +17,7 @@ _BUFFER_BYTES = 2**20
 _CONTROL = re.compile(r"[\x7f-\x9f]")
 
 
-def read_messages(stream: Any, handle: Handler, *, may_be_sdf: bool = False) -> None:
+def read_messages(stream: Any, handle: Handler, *, records: "FileFormat | None" = None) -> None:
     """Hands over all that has arrived before waiting for more. A message's id is its number."""
     batch: list[Message] = []
 
@@ -24,8 +27,11 @@ def read_messages(stream: Any, handle: Handler, *, may_be_sdf: bool = False) -> 
             batch.clear()
 
     reader = io.BufferedReader(_Announcing(stream, hand_over), _BUFFER_BYTES)
-    is_sdf = may_be_sdf and not reader.peek(1).startswith(b"{")
-    for number, data in enumerate(_records(reader) if is_sdf else _lines(reader), 1):
+    messages = _lines(reader)
+    if records and not reader.peek(1).startswith(b"{"):
+        texts = records.frame(reader, "standard input")
+        messages = (record_message(records, text) for text in texts)
+    for number, data in enumerate(messages, 1):
         batch.append(Message(data, str(number)))
         if len(batch) == MAX_MESSAGES:
             hand_over()
@@ -41,8 +47,8 @@ def printer(write: Callable[[str], None]) -> Handler:
     return handle
 
 
-def record_message(record: str) -> bytes:
-    return json.dumps({"sdf": record}).encode()
+def record_message(records: "FileFormat", text: str) -> bytes:
+    return json.dumps({records.field: text}).encode()
 
 
 def _line(message: Message) -> str:
@@ -58,12 +64,6 @@ def _lines(reader: io.BufferedIOBase) -> Iterator[bytes]:
             rest = reader.readline(_BUFFER_BYTES)
         if not line.isspace():
             yield line.rstrip(b"\r\n")
-
-
-def _records(reader: io.BufferedIOBase) -> Iterator[bytes]:
-    from components.sources.sdf.files import streamed_record_texts
-
-    return map(record_message, streamed_record_texts(reader, "standard input"))
 
 
 class _Announcing(io.RawIOBase):

@@ -1,11 +1,11 @@
-"""Features that a query computes or joins reach the model alike on every route."""
+"""Features that are computed, by a query or from SMILES, reach the model alike on every route."""
 
 import random
 
 import pandas as pd
 import pytest
 
-from tests.support.prediction import command, give_input, http_server, json_lines
+from tests.support.prediction import command, give_input, http_server, json_lines, served
 from tfxpress import InputError, run
 from tfxpress.choosing import Choice
 from tfxpress.prediction import load
@@ -26,6 +26,12 @@ SELECT s.id, IFNULL(s.cents, 0) / 100 AS amount, shops.rate, s.age, s.y
 FROM data AS s JOIN shops ON s.shop = shops.shop
 """
 '''
+SMILES_TASK = """
+source = { data = "molecules.csv", smiles = "smiles" }
+label = { column = "y", type = "number" }
+features.columns = { TotalC = "number", TotalO = "number" }
+train.max_steps = 100
+"""
 RATES = {"a": 1.5, "b": 4.0, "c": 9.0}
 SALES = [
     {"id": "1", "cents": 250, "shop": "a", "age": 3},
@@ -88,3 +94,37 @@ def test_computed_features_on_every_route(tmp_path, monkeypatch, capfd):
     with http_server(Choice(None, None, None, model.folder, None, ()).follow(print)) as client:
         assert ask(*FEATURES) == expected
         assert "cannot be computed" in ask(SALES[0])
+
+
+def test_a_smiles_column_on_every_route(tmp_path, monkeypatch, capfd):
+    monkeypatch.chdir(tmp_path)
+    sizes = [(carbons, oxygens) for carbons in range(1, 40) for oxygens in range(12)]
+    table = pd.DataFrame(
+        {"smiles": "C" * carbons + "CO" * oxygens, "y": carbons + 3.0 * oxygens}
+        for carbons, oxygens in sizes
+    )
+    table.to_csv("molecules.csv", index=False)
+    (tmp_path / "t.toml").write_text(SMILES_TASK)
+    assert run("t.toml").pushed
+    model, given = load("t.toml"), [{"smiles": "OCCO"}, {"smiles": "c1ccccc1"}]
+    counts = [{"TotalC": 2, "TotalO": 2}, {"TotalC": 6, "TotalO": 0}]
+    expected = pytest.approx(list(model.predict(pd.DataFrame(counts))["prediction"]), rel=1e-5)
+
+    pd.DataFrame(given).to_csv("in.csv", index=False)
+    for data in ("in.csv", pd.DataFrame(given)):
+        assert list(model.predict(data)["prediction"]) == expected
+    capfd.readouterr()
+    assert command("publish", "t.toml", "in.csv") == 0
+    published = capfd.readouterr().out + '{"smiles": "OCCO"}\n{"smiles": "c1ccccc1"}\n'
+    give_input(monkeypatch, published.encode() + b'{"smiles": "C(("}')
+    assert command("stream", "t.toml") == 0
+    out, err = capfd.readouterr()
+    found = [row["prediction"] for row in json_lines(out)]
+    assert found[:2] == expected and found[2:] == expected
+    assert "smiles" in json_lines(err)[0]["error"]
+    with http_server(served("tfxpress-work/t/serving")) as client:
+        for instances in (given, counts, ["OCCO", "c1ccccc1"]):
+            reply = client.post("/v1/models/t:predict", json={"instances": instances}).json()
+            assert [row["prediction"] for row in reply["predictions"]] == expected
+        schemas = client.get("/openapi.json").json()["components"]["schemas"]
+        assert "smiles" in schemas["Instance"]["properties"]
