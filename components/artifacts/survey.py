@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from components.artifacts import examples
+from components.sources.base import arrow_type
 from modules.errors import InputError
 from modules.task import Task
-from modules.task.inputs import Inputs, Survey
+from modules.task.inputs import Inputs, Survey, rounded
 from modules.task.section import Kind
 
 _SHARDS, _ROWS = 4, 20_000
@@ -23,6 +24,8 @@ _FLOAT32_WHOLE = 2**24
 # A column is blurred if float32 has fewer values than this in the middle half of its range.
 _LEAST_STEPS = 1000
 _MOST_COMPARED = 32
+_BACKGROUND_ROWS, _BACKGROUND_CELLS, _BACKGROUND_ITEMS = 16, 256, 20
+_RARE = "(other)"
 _WHOLE, _NUMBER = r"^[-+]?\d{1,18}$", r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d\d?)?$"
 
 
@@ -45,7 +48,12 @@ def of_rows(rows: pa.Table, task: Task) -> Survey:
         name: [0.0] * lengths[name] if name in lengths else _typical(rows[name], kind)
         for name, kind in kinds.items()
     }
-    return Survey(inputs=Inputs(precise=precise, lengths=lengths), typical=typical, blurred=blurred)
+    # An explanation's cost is this times the number of features.
+    count = min(_BACKGROUND_ROWS, max(2, _BACKGROUND_CELLS // len(kinds)))
+    generator = np.random.default_rng(0)
+    background = {name: _spread_like(rows[name], kinds[name], count, generator) for name in kinds}
+    inputs = Inputs(precise=precise, lengths=lengths)
+    return Survey(inputs=inputs, typical=typical, background=background, blurred=blurred)
 
 
 def with_stock_types(
@@ -82,6 +90,22 @@ def vectors(column: pa.Array, name: str, length: int) -> np.ndarray:
     matrix = np.full((len(column), length), np.nan, np.float32)
     matrix[sizes > 0] = column.flatten().to_numpy(zero_copy_only=False).reshape(-1, length)
     return matrix
+
+
+def background_rows(columns: Mapping[str, list[Any]], kinds: Mapping[str, Kind]) -> pa.RecordBatch:
+    """A survey's background as canonical rows."""
+
+    def canonical(values: list[Any], kind: Kind) -> pa.Array:
+        if kind not in ("date", "timestamp"):
+            return pa.array(values, arrow_type(kind))
+        moments = (
+            pa.array(values, pa.float64()).cast(pa.int64(), safe=False).cast(pa.timestamp("s"))
+        )
+        return (moments.cast(pa.date32(), safe=False) if kind == "date" else moments).cast(
+            pa.string()
+        )
+
+    return pa.RecordBatch.from_pydict({n: canonical(columns[n], kind) for n, kind in kinds.items()})
 
 
 def _precise(numbers: Mapping[str, np.ndarray]) -> tuple[list[str], list[str]]:
@@ -129,21 +153,49 @@ def _typical(column: pa.ChunkedArray, kind: Kind) -> Any:
     if kind in _MADE_UP:
         return _MADE_UP[kind]
     if kind == "categories":
-        return [value for value in [_typical(pc.list_flatten(column), "category")] if value]
-    values = column.drop_null()
+        return [*_common(pc.list_flatten(column))][:1] or None
+    if kind != "number":
+        return next(iter(_common(column)), None)
+    values = column.drop_null().to_numpy()
     if len(values) < _LEAST_ROWS_SHOWN:
         return None
-    if kind == "number":
-        return _round_median(values.to_numpy())
-    counts: Sequence[pa.Array] = values.value_counts().flatten()
-    commonest = int(np.argmax(counts[1]))
-    return (
-        counts[0][commonest].as_py() if counts[1][commonest].as_py() >= _LEAST_ROWS_SHOWN else None
-    )
-
-
-def _round_median(values: np.ndarray) -> float:
-    median, spread = float(np.median(values)), _spread(values)
+    median = float(np.median(values))
     if (values == median).sum() >= _LEAST_ROWS_SHOWN:
         return median
-    return round(median, -math.floor(math.log10(spread / 2)))
+    return round(median, -math.floor(math.log10(_spread(values) / 2)))
+
+
+def _spread_like(
+    column: pa.ChunkedArray, kind: Kind, count: int, generator: np.random.Generator
+) -> list[Any]:
+    """`count` values with the column's distribution, none of them rare, in a random order."""
+    present = round(count * (1 - column.null_count / len(column)))
+    if kind in ("text", "vector") or len(column) - column.null_count < _LEAST_ROWS_SHOWN:
+        return [None] * count
+    if kind == "categories":
+        items = itertools.islice(_common(pc.list_flatten(column)).items(), _BACKGROUND_ITEMS)
+        holds = {
+            item: generator.permutation(count) < count * n / len(column) - 0.5 for item, n in items
+        }
+        return [sorted(item for item in holds if holds[item][row]) or None for row in range(count)]
+    values, shares = column.drop_null(), (np.arange(present) + 0.5) / max(1, present)
+    if kind in ("category", "boolean"):
+        common = _common(values)
+        places = np.searchsorted(np.cumsum([*common.values()]), shares * len(values))
+        chosen = np.array([*common, _RARE if kind == "category" else None], object)[places].tolist()
+    else:
+        numbers = values.to_numpy()
+        if kind != "number":
+            numbers = numbers.astype("datetime64[s]").astype(float)
+        # With the extremes as neighbours, even a lone quantile is rounded.
+        chosen = rounded(np.quantile(numbers, [0, *shares, 1], method="nearest"))[1:-1].tolist()
+    chosen += [None] * (count - present)
+    return [chosen[place] for place in generator.permutation(count)]
+
+
+def _common(values: pa.ChunkedArray) -> dict[str, int]:
+    """How often each value occurs that is not rare, commonest first."""
+    distinct, counts = values.drop_null().value_counts().flatten()
+    counts = counts.to_numpy()
+    order = np.argsort(-counts, kind="stable")[: (counts >= _LEAST_ROWS_SHOWN).sum()]
+    return dict(zip(distinct.take(order).to_pylist(), counts[order].tolist(), strict=True))

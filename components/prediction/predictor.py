@@ -10,6 +10,7 @@ from components.artifacts import examples, survey
 from components.artifacts.versions import damaged, read_card, require_whole
 from components.base import storage
 from components.base.threads import in_threads
+from components.prediction import explaining
 from components.sources.base import arrow_type
 from modules.model.card import DEFAULT_SIGNATURE
 from modules.task import PROBABILITIES, PROBABILITY
@@ -67,6 +68,14 @@ class Predictor:
             positive = results[PROBABILITY].astype(np.float64)
             return np.stack([1 - positive, positive], axis=1)
         return results[PROBABILITIES].astype(np.float64)
+
+    def explain(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        """`baseline`, and the `contributions` that lead from it to the number or `probability`."""
+        # Release 0.1.0 stored only an example.
+        background = self.example_rows()[:1]
+        if self.card.background:
+            background = survey.background_rows(self.card.background, self._kinds)
+        return explaining.explain(self.scores, background, rows)
 
     def _run(self, rows: pa.RecordBatch) -> dict[str, np.ndarray]:
         pieces = examples.pieces(rows, self._rows_per_call, _MOST_TEXT_BYTES)

@@ -34,6 +34,8 @@ class ModelCard(BaseModel, frozen=True):
     # A request of typical values.
     example: dict[str, Any]
     inputs: Inputs = Inputs()
+    # What an explanation compares a row with: see `Survey`.
+    background: dict[str, list[Any]] = {}
 
     @classmethod
     def of(cls, task: Task, target: Target, survey: Survey) -> "ModelCard":
@@ -51,6 +53,7 @@ class ModelCard(BaseModel, frozen=True):
             tensor_names=names,
             example=survey.typical,
             inputs=survey.inputs,
+            background=survey.background,
         )
 
     @functools.cached_property

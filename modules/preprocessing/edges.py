@@ -3,7 +3,6 @@
 That analyzer gives float32, and puts training rows' own values into the exported graph.
 """
 
-import math
 from collections.abc import Iterable
 
 import apache_beam as beam
@@ -12,6 +11,8 @@ import pyarrow as pa
 import tensorflow as tf
 import tensorflow_transform as tft
 from tfx_bsl.sketches import QuantilesSketch
+
+from modules.task.inputs import rounded
 
 QUANTILES = 32
 _RANK_ERROR, _MOST_VALUES = 0.01, 2**32
@@ -27,16 +28,6 @@ def quantile_edges(matrix: tf.Tensor) -> tf.Tensor:
         [matrix], beam.CombineGlobally(_Edges(columns)), [tf.float64], [[columns, QUANTILES + 1]]
     )
     return edges
-
-
-def rounded(edges: np.ndarray) -> np.ndarray:
-    """Each of one column's edges with only the digits that set it apart from its neighbours."""
-    distinct, positions = np.unique(edges, return_inverse=True)
-    if len(distinct) == 1:
-        return np.zeros_like(edges)
-    gaps = np.pad(np.diff(distinct), 1, "edge")
-    digits = [-math.floor(math.log10(gap / 2)) for gap in np.minimum(gaps[:-1], gaps[1:])]
-    return np.array(list(map(round, distinct.tolist(), digits)))[positions]
 
 
 class _Edges(beam.CombineFn):
@@ -68,4 +59,5 @@ class _Edges(beam.CombineFn):
         # The sketch would lose a column that has no value.
         sketch.AddValues(pa.array(np.where(seen, np.nan, 0.0)))
         quantiles = sketch.GetQuantiles(QUANTILES).to_pylist()
-        return np.array([rounded(np.array(edges)) for edges in quantiles])
+        # A column of one value is scaled to zero whatever that is, so it is not kept.
+        return np.array([rounded(edges) * (edges[0] < edges[-1]) for edges in quantiles])
