@@ -66,7 +66,10 @@ class Executor(StepExecutor):
 
 class Transform(Step, stock.Transform):
     SPEC_CLASS = step_spec(
-        stock.Transform.SPEC_CLASS, outputs={"transformed_examples": standard_artifacts.Examples}
+        stock.Transform.SPEC_CLASS,
+        # The task declares the columns.
+        dropped_inputs=["schema"],
+        outputs={"transformed_examples": standard_artifacts.Examples},
     )
     EXECUTOR_SPEC = BeamExecutorSpec(Executor)
     SECTIONS = ("module", "label", "features", "transform")

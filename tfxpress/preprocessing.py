@@ -1,11 +1,12 @@
 """A task's preprocessing on a few rows, for the tests of its module."""
 
+import os
 import tempfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from modules.errors import InputError
-from tfxpress.calling import PathLike, Settings, Table, location_of, operation, task_of
+from tfxpress.calling import PathLike, Settings, Table, is_in_memory, operation, task_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -33,24 +34,33 @@ def preprocess(
         from components import transform
 
         loaded = task_of(task, settings)
-        rows = _canonical_rows(loaded, data, Path(folder))
-        analysed = rows if training is None else _canonical_rows(loaded, training, Path(folder))
+        rows = _canonical_rows(loaded, data)
+        analysed = rows if training is None else _canonical_rows(loaded, training)
         features = transform.in_memory(loaded, analysed, rows, folder)
         index = data.index if isinstance(data, pd.DataFrame) else None
         columns = {name: [*map(_cell, cells)] for name, cells in features.to_pydict().items()}
         return pd.DataFrame(columns, index=index)
 
 
-def _canonical_rows(task: "Task", data: Table, folder: Path) -> "pa.RecordBatch":
+def _canonical_rows(task: "Task", data: Table) -> "pa.RecordBatch":
     import pyarrow as pa
 
     from components.sources import open_source
     from components.sources.base import arrow_type
+    from components.sources.computed import with_computed_columns
+    from components.sources.table.frames import FrameSource, to_table
     from modules.model import hooks
+    from modules.task.columns import Features
+    from modules.task.loading import anchor
 
-    label, source = task.label, open_source(task, location_of(data, folder), "prediction")
+    label, read = task.label, task
     if hooks.is_stock(task):
-        source.columns = {**source.columns, label.column: label.kind}
+        read = task.model_copy(update={"features": Features(columns=task.learning_columns)})
+    if is_in_memory(data):
+        table = to_table(data)
+        source = with_computed_columns(read, lambda part: FrameSource(part, table, "prediction"))
+    else:
+        source = open_source(read, anchor(os.fspath(data), Path.cwd()), "prediction")
     chunks = list(source.chunks())
     if reject := next((reject for chunk in chunks for reject in chunk.rejects), None):
         raise InputError(f"{reject.position}: {reject.reason}. Correct the row, or leave it out.")

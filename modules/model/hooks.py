@@ -22,7 +22,6 @@ from modules.tensors import Tensors
 
 # Those that shape the model.
 HOOKS = ("preprocess_fn", "preprocessing_fn", "build_model")
-_HOOKS = HOOKS
 _OTHER_HOOKS = ("add_components", "search_space")
 _TRAINING = (
     "tfxpress runs the training loop and the export itself. Move the Keras model into"

@@ -1,14 +1,22 @@
 import datetime
+import random
+import unicodedata
 
 import numpy as np
+import pyarrow as pa
 import pytest
 import tensorflow as tf
 
+from components.artifacts import examples, survey
+from components.sources.table.frames import FrameSource
 from modules import preprocessing
-from modules.preprocessing import text
+from modules.natality.births import race_label
+from modules.preprocessing import raw, text
 from modules.preprocessing.dates import date_parts
+from modules.task import Task
 from modules.task.columns import Features
 from modules.task.learning import TransformSection
+from modules.task.section import FALSE_WORDS, TRUE_WORDS
 from modules.tensors import dtype_of
 
 
@@ -29,7 +37,7 @@ def test_date_parts_agree_with_the_calendar():
         for moment in moments
     ]
     found = date_parts(tf.constant([str(moment) for moment in moments]))
-    np.testing.assert_allclose(found, expected, atol=0.005)
+    np.testing.assert_allclose(found, expected, atol=1e-9)
 
 
 def test_a_date_is_its_midnight():
@@ -102,3 +110,109 @@ def test_the_graph_does_not_grow_with_the_number_of_columns():
         return sum(op.type != "Placeholder" for op in graph.get_operations())
 
     assert operations(40) == operations(2)
+
+
+def test_race_codes_and_labels_become_labels():
+    given = ["1", "1.0", "White", " white ", "38", "39", "18", "9", "", "78", "10"]
+    expected = ["White"] * 4 + ["Samoan"] * 2 + ["Asian Indian"] + ["Unknown"] * 4
+    assert [label.decode() for label in race_label(tf.constant(given)).numpy()] == expected
+
+
+def task_of(kinds, **source):
+    label = {"column": "y", "type": "number"}
+    return Task(name="t", label=label, features={"columns": kinds}, source=source)
+
+
+def written_moments(generator):
+    days = ["%Y-%m-%d", "%Y/%-m/%-d", "%d.%m.%Y", "%-d %B %Y", "%b %d, %Y", "%d-%b-%Y", "%d/%m/%Y"]
+    clocks = ["", " %H:%M", " %H:%M:%S", " %I:%M:%S %p", " %H:%M:%S.%f", " %H:%M:%S UTC"]
+    formats = [day + clock for day in days for clock in clocks]
+    formats += [f"%Y-%m-%dT%H:%M:%S{zone}" for zone in ("Z", "+05:30", "-0800", ".%f-03:30")] * 9
+    start = datetime.datetime(1900, 1, 1)
+    moments = [start + datetime.timedelta(generator.uniform(0, 70_000)) for _ in range(600)]
+    written = [moment.strftime(generator.choice(formats)) for moment in moments]
+    return [*written, "20200229", "2020-12-31T23:30:00-01:00", "NA", "null", "9999-12-31"]
+
+
+def written_words(generator):
+    words = [
+        "Île",
+        "Việt",
+        "한국어",
+        "ᾂ",
+        "が",
+        "a\u0301\u0301",
+        "a\r\nb",
+        "-999",
+        "-999.0",
+        "?",
+        "x",
+    ]
+    spaces = ["", " ", "\t", "\u00a0", "\u3000\n"]
+    return [
+        generator.choice(spaces) + unicodedata.normalize(form, word) + generator.choice(spaces)
+        for word in words
+        for form in ("NFC", "NFD")
+    ] + ["\u0301e", "ê\u0323", " "]
+
+
+def written_booleans(_):
+    words = [*TRUE_WORDS, *FALSE_WORDS, "1.0", "0.0", "NA", "?", "-999"]
+    return [*words, *(f" {word.upper()}" for word in words)]
+
+
+@pytest.mark.parametrize(
+    ("kind", "write"),
+    [
+        ("date", written_moments),
+        ("timestamp", written_moments),
+        ("category", written_words),
+        ("text", written_words),
+        ("boolean", written_booleans),
+    ],
+)
+def test_the_graph_reads_values_as_the_readers_do(kind, write):
+    rules = {"nulls": ["-999", "9999-12-31"], "replace": {"a": {"?": "-999", "x": "no"}}}
+    task = task_of({"a": kind}, date_order="day-first", **rules)
+    values = write(random.Random(0))
+    (chunk,) = FrameSource(task, pa.table({"a": values}), "prediction").chunks()
+    assert not chunk.rejects
+    found = raw.canonical({"a": tf.constant(values)}, {"a": kind}, task.source)["a"].numpy()
+    read = zip(values, chunk.rows["a"].to_pylist(), found, strict=True)
+    assert [row for row in read if (row[1] or "") != row[2].decode()] == []
+
+
+def test_float64_is_for_the_numbers_that_float32_would_spoil():
+    generator = np.random.default_rng(0)
+    meter = generator.uniform(0, 1e9, 1000)
+    ordinary = {
+        "year": generator.integers(2019, 2022, 1000),
+        "price": generator.lognormal(13, 1, 1000),
+        "revenue": generator.normal(5e7, 1e7, 1000),
+        "debt": generator.lognormal(20, 2, 1000),
+        "latitude": generator.normal(40.7, 0.05, 1000),
+        "constant": np.full(1000, 1.7e9),
+        "blank": np.full(1000, np.nan),
+    }
+    precise = {
+        "after": meter + generator.uniform(0, 100, 1000),
+        "before": meter,
+        "clock": 1.7e12 + generator.uniform(0, 1e11, 1000),
+        "gauge": generator.normal(1000, 0.001, 1000),
+        "second": 1.7e9 + generator.integers(0, 60, 1000),
+    }
+    columns = {
+        name: pa.array(values * 1.0, from_pandas=True)
+        for name, values in (ordinary | precise).items()
+    }
+    found = survey.of_rows(pa.table(columns), task_of(dict.fromkeys(columns, "number")))
+    assert found.inputs.precise == list(precise)
+    assert found.blurred == ["gauge", "second"]
+
+
+def test_pieces_are_bounded_by_bytes_wherever_the_long_rows_are():
+    rows = pa.RecordBatch.from_pydict({"note": ["a"] * 500 + ["word " * 2000] * 30})
+    pieces = examples.pieces(rows, 400, 25_000)
+    assert pa.Table.from_batches(pieces) == pa.Table.from_batches([rows])
+    assert max(piece.nbytes for piece in pieces) <= 25_000
+    assert len(pieces) < 40
