@@ -20,20 +20,11 @@ from modules.tensors import Tensors, missing_value
 
 
 def export(
-    model: keras.Model,
-    transform: tft.TFTransformOutput,
-    task: Task,
-    target: Target,
-    folder: str = "",
+    model: keras.Model, transform: tft.TFTransformOutput, task: Task, target: Target, folder: str
 ) -> None:
-    earlier = task if isinstance(task, ModelCard) else None  # Until the Trainer passes the task.
-    if earlier:
-        task, target, folder = earlier.task, earlier.target, target
     graph_dir = transform.transform_savedmodel_dir
     with tf.io.gfile.GFile(posixpath.join(posixpath.dirname(graph_dir), SURVEY_FILE)) as file:
         card = ModelCard.of(task, target, Survey.model_validate_json(file.read()))
-    if earlier:
-        earlier.__dict__.update(card.__dict__)
     with tempfile.TemporaryDirectory() as copy:
         _copy_folder(graph_dir, Path(copy))
         vocabularies.conceal(Path(copy))

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import tensorflow_transform as tft
 
-from tfxpress.preprocessing import preprocess
+from tfxpress import preprocess
 
 # Ages have mean 30 and variance 50. The known gestations, 38 to 42, have mean 39.75.
 TRAINING = pd.DataFrame(

@@ -16,7 +16,7 @@ from components import transform
 from modules.preprocessing import vocabularies
 from modules.task.loading import load_task
 from tests.support.runs import ROOT
-from tfxpress.preprocessing import preprocess
+from tfxpress import preprocess
 
 IMPORTS = """
 import tensorflow as tf
@@ -37,9 +37,7 @@ def write_task(folder, code, kinds, label_type="number"):
 
 
 def returning(folder, expression, hook="preprocess_fn"):
-    code = (
-        f"def {hook}(inputs):\n    start, stop, x = (inputs[n] for n in ('start', 'stop', 'x'))\n"
-    )
+    code = f"def {hook}(inputs):\n    start, stop, x = map(inputs.get, ['start', 'stop', 'x'])\n"
     kinds = dict.fromkeys(["start", "stop", "x"], "number")
     return write_task(folder, f"{code}    return {expression}\n", kinds)
 
