@@ -33,12 +33,19 @@ def test_every_link_in_the_docs_leads_somewhere():
 def test_every_setting_is_documented():
     text = "".join(page.read_text() for page in PAGES)
 
-    def keys(section):
+    def keys(section, prefix=""):
         for name, field in section.model_fields.items():
             inner = hasattr(field.annotation, "model_fields")
-            yield from keys(field.annotation) if inner else [name]
+            yield from keys(field.annotation, f"{name}.") if inner else [(prefix, name)]
 
-    assert [key for key in keys(Task) if not re.search(rf"[`.]{key}\b", text)] == []
+    def is_documented(prefix, name):
+        """By its full name, or by its own under the heading of its section."""
+        under_heading = "".join(
+            re.findall(rf"^## [^\n]*`\[{prefix[:-1]}\]`.*?(?=^## )", text, re.M | re.S)
+        )
+        return re.search(rf"[`.]{prefix}{name}\b", text) or f"`{name}`" in under_heading
+
+    assert [prefix + name for prefix, name in keys(Task) if not is_documented(prefix, name)] == []
 
 
 def commands(page):

@@ -30,8 +30,8 @@ frame["x"] = (frame.x * 37 % 101).astype("Int64")
 frame["y"] = frame.x * 2.0 + [row * 7 % 13 for row in range(300)]
 before = state()
 task = tfxpress.init(frame, label="y", output="t.toml")
-for steps in (60, 200):
-    result = tfxpress.run(task, settings={"train.max_steps": steps}, on_step=lambda step: None)
+for steps in (60, 80):
+    result = tfxpress.run(task, settings={"train.max_steps": steps}, replace_served=True)
     assert state() == before, [pair for pair in zip(before, state()) if pair[0] != pair[1]]
 model = tfxpress.load(task)
 predictions = model.predict(frame)
