@@ -56,23 +56,28 @@ def _convert(
     shard: str, uri: str, label: str, target: Target | None, precise: Collection[str]
 ) -> None:
     lists = examples.read_lists(shard)
-    columns = {name: _storable(lists.column(name), name in precise) for name in lists.schema.names}
     if target:
         labels = examples.read_rows(shard, [label]).column(0)
         # A class that training never saw is not the positive one, or is TFMA's "no class".
         numbers = pc.index_in(labels, pa.array(target.classes)).fill_null(
             0 if target.binary else -1
         )
-        columns[label] = examples.as_lists(numbers.cast(pa.int64()))
+        columns = dict(zip(lists.schema.names, lists.columns, strict=True))
+        lists = pa.RecordBatch.from_pydict(
+            columns | {label: examples.as_lists(numbers.cast(pa.int64()))}
+        )
     split, name = posixpath.splitext(shard)[0].split("/")[-2:]
     tf.io.gfile.makedirs(storage.join(uri, split))
     options = tf.io.TFRecordOptions("GZIP", compression_level=1)
     with tf.io.TFRecordWriter(storage.join(uri, split, f"{name}.gz"), options) as writer:
-        for piece in examples.pieces(
-            pa.RecordBatch.from_pydict(columns), _PIECE_ROWS, _PIECE_BYTES
-        ):
-            for record in example_coder.RecordBatchToExamples(piece):
+        for piece in examples.pieces(lists, _PIECE_ROWS, _PIECE_BYTES):
+            for record in serialized(piece, precise):
                 writer.write(record)
+
+
+def serialized(lists: pa.RecordBatch, precise: Collection[str] = ()) -> list[bytes]:
+    columns = {name: _storable(lists.column(name), name in precise) for name in lists.schema.names}
+    return list(example_coder.RecordBatchToExamples(pa.RecordBatch.from_pydict(columns)))
 
 
 def _storable(column: pa.Array, is_precise: bool) -> pa.Array:

@@ -94,8 +94,7 @@ def build_pipeline(whole_task: Task, context: RunContext) -> Pipeline:
     )
     data_gate = DataGate(task, anomalies=validator.outputs["anomalies"])
 
-    unused = {"schema": schema} if "schema" in Transform.SPEC_CLASS.INPUTS else {}
-    transform = Transform(task, examples=examples, **unused)
+    transform = Transform(task, examples=examples)
     # An order and not an input, so that checking the data again does not retrain.
     transform.add_upstream_node(data_gate)
 

@@ -105,7 +105,8 @@ def run(
         )
         folder.claim(task_path(str(task)))
     known = {k: v for k, v in outcome.as_json().items() if k in RunResult.__dataclass_fields__}
-    return RunResult(run_id, **known | {"steps": list(outcome.steps)}, outcome=outcome)
+    known["steps"] = list(outcome.steps)
+    return RunResult(run_id, **known, outcome=outcome)
 
 
 def _words(task: PathLike, work_dir: PathLike | None) -> str:

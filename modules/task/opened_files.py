@@ -65,7 +65,9 @@ def others_refused(code_mark: str, allowed_folders: Sequence[Path]) -> Iterator[
     """Holds for code whose path contains `code_mark`, even if it catches the error."""
     _install_hook()
     libraries = [*site.getsitepackages(), sysconfig.get_path("stdlib"), *_SYSTEM_FOLDERS]
-    watch = _Watch(code_mark, [Path(path).resolve() for path in (*allowed_folders, *libraries)])
+    watch = _Watch(
+        code_mark, [path.resolve() for path in (*allowed_folders, *map(Path, libraries))]
+    )
     _watches.append(watch)
     try:
         yield

@@ -15,12 +15,12 @@ from tfx.orchestration import metadata
 from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 from tfx.orchestration.pipeline import Pipeline
 from tfx.types import standard_artifacts
-from tfx_bsl.coders import example_coder
 from tfx_bsl.public import tfxio
 
 from components.artifacts import examples, statistics
 from components.base.beam_setup import beam_pipeline
 from components.prediction.predictor import Predictor
+from components.tf_example_gen import serialized
 from modules.model.card import EXAMPLES_SIGNATURE
 
 pytestmark = pytest.mark.end_to_end
@@ -31,7 +31,7 @@ def raw_shards(run, *parts):
 
 
 def as_examples(shards):
-    return [r for s in shards for r in example_coder.RecordBatchToExamples(examples.read_lists(s))]
+    return [r for s in shards for r in serialized(examples.read_lists(s))]
 
 
 def test_stock_statistics_gen_reads_our_examples_and_agrees(trained, tmp_path):
@@ -148,9 +148,12 @@ def test_stock_tfma_gives_our_class_metrics(trained, tmp_path):
         "precision": "Precision",
         "recall": "Recall",
     }
-    serialized = [record.SerializeToString() for record in records]
-    theirs = stock_metrics(run, serialized, "failed", "probability", metrics, [], tmp_path)
-    assert_same({(): by_slice(run.artifact("Evaluator", "evaluation"))[()]}, theirs)
+    records = [record.SerializeToString() for record in records]
+    theirs = stock_metrics(run, records, "failed", "probability", metrics, [], tmp_path)
+    ours = by_slice(run.artifact("Evaluator", "evaluation"))[()]
+    # Both rank by bins, TFMA's of probability and ours of log-odds. One tie here is 0.00003.
+    assert ours["auc"] == pytest.approx(theirs[()].pop("auc"), abs=1e-4)
+    assert_same({(): ours}, theirs)
 
 
 def test_served_features_equal_those_that_were_trained_on(trained):
