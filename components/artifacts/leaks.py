@@ -23,6 +23,8 @@ _CHANCE = 1e-7
 _NEAR_PERFECT = {"class": 0.95, "number": 0.98}
 _FEW_VALUES = 12
 _MAX_PARTS = 24
+# The input of a formula that someone is trying the pipeline on, as in y = 2x.
+_VARIABLE = re.compile(r"(?i:[a-x]|feat|feature|input|var)_?\d*")
 
 
 class Leak(NamedTuple):
@@ -31,6 +33,8 @@ class Leak(NamedTuple):
     reason: str
     # If not, it may be an honest predictor.
     certain: bool
+    # The label follows from the feature by a rule. That may be the very thing to learn.
+    is_rule: bool = False
 
     def __str__(self) -> str:
         return f"{' and '.join(map(repr, self.columns))} {self.reason}"
@@ -39,7 +43,6 @@ class Leak(NamedTuple):
 class _Finding(NamedTuple):
     reason: str
     certain: bool = True
-    # The label follows from the feature by a rule. That may be the very thing to learn.
     is_rule: bool = False
 
 
@@ -62,12 +65,12 @@ def find_leaks(task: Task, rows: pa.RecordBatch) -> list[Leak]:
         _is_related(feature, label, 1e-3 / len(others)) for feature in others
     )
     leaks = [
-        Leak((name,), finding.reason, drops_rules if finding.is_rule else finding.certain)
-        for name, finding in findings.items()
+        Leak((name,), reason, drops_rules if is_rule else certain, is_rule)
+        for name, (reason, certain, is_rule) in findings.items()
     ]
     if (total := _label_as_number(label, classes)) is not None:
-        certain = {leak.columns[0] for leak in leaks if leak.certain}
-        sums = list(_sums([f for f in features if f.ordered and f.name not in certain], total))
+        known = {leak.columns[0] for leak in leaks if leak.certain}
+        sums = list(_sums([f for f in features if f.ordered and f.name not in known], total))
         parts = {name for leak in sums for name in leak.columns}
         leaks = [leak for leak in leaks if leak.columns[0] not in parts] + sums
     return sorted(leaks, key=lambda leak: (not leak.certain, leak.reason != _COPY))
@@ -139,7 +142,8 @@ def _made_from_label(feature: Column, label: Column, score: float) -> _Finding |
         if np.mean((feature.values == label.values)[unusual]) >= 0.95:
             return _Finding(_COPY)
         if _is_rescaled(feature.values, label.values):
-            return _Finding("is the label on another scale")
+            is_input = bool(_VARIABLE.fullmatch(feature.name))
+            return _Finding("is the label on another scale", is_rule=is_input)
     values = len(feature.counts)
     if values == len(label.counts) and _determines(feature, label):
         # Many amounts that each go with one code are more likely those of customers.

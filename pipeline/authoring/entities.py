@@ -4,7 +4,7 @@ A model that meets one on both sides of the split recalls its label, and looks b
 A city or a film recurs too, but will recur in the rows to predict, so it stays a feature.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ _MIN_GROUPS = 10
 _MANY_GROUPS, _SMALL_GROUP = 50, 50
 # Shares of the label's variation that lie between the groups.
 _FIXED, _STRONG = 0.9, 0.5
-_SEARCH_STARTS, _SEARCH_COLUMNS = 6, 60
+_SEARCH_STARTS, _SEARCH_COLUMNS, _MOST_ATTRIBUTES = 6, 60, 10
 
 
 class Entity(NamedTuple):
@@ -68,15 +68,20 @@ class _Groups:
         """Close values say nothing of that column, as they would if these were quantities."""
         return not self.first.ordered or column.unlikeness(*self.between) > 0.6
 
+    def are_runs(self, places: np.ndarray) -> bool:
+        """Whether each group's rows lie together in the file."""
+        distances = np.abs(places[self.within[0]] - places[self.within[1]])
+        return bool(np.median(distances) <= 1 + self.pairs / self.count)
+
     def attributes(self, columns: Sequence[Column]) -> list[Column]:
         others = (column for column in columns if column is not self.first)
         return [column for column in others if self.fixes(column) and self.is_arbitrary_to(column)]
 
 
-def find_entity(columns: Sequence[Column], label: Column) -> Entity | None:
-    """The columns' rows are labelled, and in random order."""
+def find_entity(columns: Sequence[Column], label: Column, places: np.ndarray) -> Entity | None:
+    """The columns' rows are labelled, and in random order. `places` are their row numbers."""
     groupings = [groups for c in columns if (groups := _Groups([c], label)).can_split]
-    found = [groups for groups in groupings if _is_entity(groups, groupings, columns)]
+    found = [groups for groups in groupings if _is_entity(groups, groupings, columns, places)]
     if not found:
         return _from_attributes(groupings, columns, label)
     # The widest groups hold the narrower ones, as households do their members.
@@ -87,7 +92,7 @@ def find_entity(columns: Sequence[Column], label: Column) -> Entity | None:
         groups.first.name
         for groups in groupings
         if groups is best or (groups.count > best.count / 2 and best.fixes(groups.first))
-        if _is_code(groups, columns)
+        if _is_code(groups, columns, is_alone=groups is best and not best.attributes(columns))
     ]
     return Entity([best.first.name], codes)
 
@@ -111,24 +116,28 @@ def recur_as_wholes(codes: Sequence[np.ndarray]) -> bool:
     return bool(joint_codes(codes).max() < 0.6 * mixed.max())
 
 
-def _is_entity(groups: _Groups, groupings: Sequence[_Groups], columns: Sequence[Column]) -> bool:
+def _is_entity(
+    groups: _Groups, groupings: Sequence[_Groups], columns: Sequence[Column], places: np.ndarray
+) -> bool:
     column = groups.first
-    if names.is_individual(column.name) and (not column.ordered or _is_whole(column)):
-        return groups.tie > 0.65 or not any(_crosses(other, groups) for other in groupings)
-    if groups.tie < _STRONG or groups.pairs < 0.05 * len(column.codes):
+    is_individual = names.is_individual(column.name) and (not column.ordered or _is_whole(column))
+    if not is_individual and (groups.tie < _STRONG or groups.pairs < 0.05 * len(places)):
+        return False
+    if groups.tie < 0.65 and any(_crosses(other, groups) for other in groupings):
         return False
     attributes = groups.attributes(columns)
-    is_named = names.is_identifier(column.name)
     is_described = len(attributes) > 1 or any(a.ordered and len(a.counts) > 10 for a in attributes)
+    has_signs = is_described or names.is_identifier(column.name)
+    if is_individual:
+        # A few values may be kinds of account, or subjects at school.
+        return has_signs or groups.count >= _MANY_GROUPS or groups.fixes_label
+    is_category = names.is_category(column.name)
+    is_arbitrary = groups.is_arbitrary_to(groups.label)
+    has_signs |= is_arbitrary and not is_category and groups.are_runs(places)
     if groups.fixes_label and groups.count >= 2 * _MIN_GROUPS:
-        is_unlike_a_cause = groups.are_many_and_small and groups.is_arbitrary_to(groups.label)
-        return is_named or is_described or is_unlike_a_cause
-    is_individual = groups.are_many_and_small and not names.is_category(column.name)
-    return (
-        is_individual
-        and (is_named or is_described)
-        and (groups.tie > 0.65 or not any(_crosses(other, groups) for other in groupings))
-    )
+        are_too_many = not is_category or groups.count >= 3 * _MANY_GROUPS
+        return has_signs or (is_arbitrary and groups.are_many_and_small and are_too_many)
+    return has_signs and groups.are_many_and_small and not is_category
 
 
 def _crosses(other: _Groups, groups: _Groups) -> bool:
@@ -142,7 +151,7 @@ def _is_named(column: Column) -> bool:
     return names.is_individual(column.name) or names.is_identifier(column.name)
 
 
-def _is_code(groups: _Groups, columns: Sequence[Column]) -> bool:
+def _is_code(groups: _Groups, columns: Sequence[Column], is_alone: bool = False) -> bool:
     """An income may tell customers apart as well as their number does, and is no code."""
     column = groups.first
     if not column.ordered or _is_named(column):
@@ -152,7 +161,8 @@ def _is_code(groups: _Groups, columns: Sequence[Column]) -> bool:
     low, high = np.nanmin(column.values), np.nanmax(column.values)
     if high - low < 1.05 * groups.count:
         return True
-    looks_like_one = column is columns[0] or (low >= 10**5 and high < 10 * low)
+    is_long = low >= 10**5 and high < 10 * low
+    looks_like_one = is_long or column is columns[0] or is_alone
     trend = np.corrcoef(column.ranks, groups.label.ranks)[0, 1]
     return looks_like_one and abs(trend) * np.sqrt(groups.count) < 3
 
@@ -165,11 +175,7 @@ def _from_attributes(
     groupings: Sequence[_Groups], columns: Sequence[Column], label: Column
 ) -> Entity | None:
     """An age, a height and a town may single out a person where none of them does alone."""
-    starts = sorted((g for g in groupings if g.tie), key=lambda groups: -groups.tie)
-    partners = sorted(columns, key=lambda column: -column.variety)[:_SEARCH_COLUMNS]
-    for groups in starts[:_SEARCH_STARTS]:
-        while partner := _best_partner(groups, partners):
-            groups = _Groups([*groups.columns, partner], label)
+    for groups in _combinations(groupings, columns, label):
         if (
             groups.tie >= 0.8
             and groups.are_many_and_small
@@ -179,6 +185,21 @@ def _from_attributes(
         ):
             return Entity([column.name for column in columns if column in groups.columns], [])
     return None
+
+
+def _combinations(
+    groupings: Sequence[_Groups], columns: Sequence[Column], label: Column
+) -> Iterator[_Groups]:
+    starts = sorted((g for g in groupings if g.tie), key=lambda groups: -groups.tie)
+    partners = sorted(columns, key=lambda column: -column.variety)[:_SEARCH_COLUMNS]
+    for groups in starts[:_SEARCH_STARTS]:
+        while partner := _best_partner(groups, partners):
+            groups = _Groups([*groups.columns, partner], label)
+        yield groups
+    # Attributes of a few values each show nothing until enough of them are put together.
+    plainest = sorted(columns, key=lambda column: len(column.counts))[:_MOST_ATTRIBUTES]
+    for count in range(3, len(plainest) + 1):
+        yield _Groups(plainest[:count], label)
 
 
 def _best_partner(groups: _Groups, partners: Sequence[Column]) -> Column | None:

@@ -2,7 +2,7 @@
 
 import re
 
-_IDENTIFIER = re.compile(r"(?i:(^|[^a-z])(id|key|uid|uuid|guid))$|.#$|[a-z]I[dD]$|^(?i:id)[_ ]")
+_IDENTIFIER = re.compile(r"(?i:(^|[^a-z])(id|cid|key|uid|uuid|guid))$|.#$|[a-z]I[dD]$|^(?i:id)[_ ]")
 _POSTAL = re.compile(r"(^|[^a-z])(zip|zipcode|postal|postcode|fips)([^a-z]|$)", re.I)
 # As pandas, R, readr, Spark and DuckDB name a column that has no name.
 _INDEX = re.compile(
@@ -12,7 +12,7 @@ _PERHAPS_INDEX = re.compile(r"X(\.\d+)?|[XV]1|_c0|column(0+|_1)|(?i:index|idx)")
 _CODE_WORDS = {"id", "key", "uid", "uuid", "guid", "no", "nr", "num", "number", "code", "name"}
 # New ones keep arriving, and a model has to work for them.
 _INDIVIDUALS = re.compile(
-    "account|applicant|borrower|client|cust|customer|device|employee|household|individual|member"
+    "account|applicant|borrower|client|cust|customer|employee|household|individual|member"
     "|participant|patient|person|respondent|session|speaker|student|subj|subject|subscriber|user"
     "|visitor|"
 )

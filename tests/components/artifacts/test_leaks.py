@@ -122,3 +122,9 @@ def test_chance_finds_nothing_among_many_sparse_columns_and_a_rare_class():
     features = {f"x{place}": column for place, column in enumerate(cells)}
     assert not leaks_of((random.random(500) < 0.02).astype(str), **features)
     assert not leaks_of(random.poisson(0.3, 500), **features)
+
+
+def test_the_input_of_a_formula_stays_if_nothing_else_tells_of_the_label():
+    x, z = np.random.default_rng(0).uniform(0, 9, (2, 300)).round(2)
+    assert [(leak.columns, leak.certain) for leak in leaks_of(2 * x, x=x, z=z)] == [(("x",), False)]
+    assert certain(2 * x, x=x, z=z + x) == {"x"}

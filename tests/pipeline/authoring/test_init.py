@@ -1,19 +1,23 @@
 """`tfxpress init` writes a task that reads its table as it is."""
 
 import csv
+import os
 import random
 import subprocess
 import sys
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 from components.sources.table.source import TableSource
 from components.sources.values import records
+from modules.errors import InputError
 from modules.task.loading import load_task
 from runners.cli import run_command
 from tests.support.tables import read_source, write
+from tfxpress import authoring
 
 ROWS = range(120)
 generator = random.Random(0)
@@ -205,3 +209,42 @@ def test_a_kind_can_be_declared(init):
     assert "Did you mean 'race'" in init(columns, "--set", "source.types.rase=category", status=2)
     task, _ = init(columns, "--set", "source.types.race=category")
     assert task.features.kinds == {"race": "category"}
+
+
+def test_units_times_lists_and_struct_fields_are_features(init, tmp_path):
+    columns = {
+        "term": cycle("36 months", "60 months", "12 months"),
+        "start": [f"{row % 24:02}:{row // 2:02}" for row in ROWS],
+        "tags": cycle(["a", "b"], ["c"], [], ["a"], ["b"]),
+        "embedding": [[value, 1.0 - value] for value in NOISE[::-1]],
+        "shop": cycle({"size": 3}, {"size": 9}),
+        "weight": [f"{value} {'kg' if value < 4 else 'lb'}" for value in NOISE],
+        "y": [f"{value}%" for value in NOISE],
+    }
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    task, said = init(tmp_path / "a.parquet")
+    assert task.features.kinds == {
+        **dict.fromkeys(["term", "start", "shop.size"], "number"),
+        "tags": "categories",
+        "embedding": "vector",
+    }
+    assert task.source.units == {"term": "months", "start": "time", "y": "%"}
+    assert task.label.type == "number" and "convert them to one unit" in said
+    assert "one unit" in init(tmp_path / "a.parquet", "--force", label="weight", status=2)
+    assert "not one value" in init(tmp_path / "a.parquet", "--force", label="tags", status=2)
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pa.table])
+def test_rows_in_memory_are_saved_beside_the_task(tmp_path, capfd, make):
+    table = make({"x": NOISE[::-1], "city": cycle("a", None, "b"), "y": NOISE})
+    with pytest.raises(InputError, match="no column 'z'"):
+        authoring.init(table, label="z", output=tmp_path / "t.toml")
+    assert not os.listdir(tmp_path)
+
+    path = authoring.init(table, label="y", output=tmp_path / "t.toml")
+    printed = capfd.readouterr()
+    assert path == tmp_path / "t.toml" and not printed.out and "Read 120 rows" in printed.err
+    moved = tmp_path.rename(tmp_path.with_name(f"{tmp_path.name}-moved"))
+    task = load_task(str(moved / "t.toml"))
+    found = read_source(TableSource(task, task.source.data, "training"))
+    assert (found["y"], found["city"]) == (NOISE, cycle("a", None, "b"))

@@ -89,6 +89,22 @@ def test_a_label_that_varies_a_little_within_individuals(draft, random):
     assert task.split.columns == ["ref"] and "ref" not in task.features.kinds
 
 
+def test_individuals_show_in_many_plain_attributes(draft, random):
+    who, columns = visits(random)
+    answers = {f"q{number}": random.integers(0, 6, 200)[who] for number in range(6)}
+    task, _ = draft({**answers, "spend": columns["spend"], "y": columns["y"]})
+    assert task.split.method == "group" and is_kept_together(task, who)
+
+
+def test_individuals_show_as_runs_of_rows(draft, random):
+    who = np.arange(200).repeat(10)
+    x, noise = random.normal(size=(2, 2000)).round(2)
+    task, _ = draft({"ref": np.char.mod("K%d", who), "x": x, "y": x[who] + noise / 4})
+    assert (task.split.columns, list(task.features.kinds)) == (["ref"], ["x"])
+    task, _ = draft({"ref": who, "age": random.integers(18, 80, 200)[who], "x": x, "y": who > 99})
+    assert (task.split.columns, list(task.features.kinds)) == (["ref"], ["age", "x"])
+
+
 def test_individuals_are_found_in_a_sample_of_a_longer_table(draft, random, monkeypatch):
     monkeypatch.setattr(trial, "_MOST_ROWS", 1000)
     who, columns = visits(random, people=2000, each=5)
