@@ -5,7 +5,9 @@ from collections.abc import Callable, Iterable
 from typing import Literal
 
 from components.sources.base import Source
+from components.sources.computed import with_computed_columns
 from components.sources.locations import BIGQUERY_SCHEME, PACKAGE_SCHEME, is_bigquery, resolved
+from components.sources.record_formats import file_format
 from modules.errors import InputError
 from modules.task import Task
 
@@ -18,18 +20,16 @@ __all__ = [
     "training_version",
 ]
 
-# The Source for each value of `source.format`.
-FILE_SOURCES = {
-    "table": "components.sources.table.source:TableSource",
-    "sdf": "components.sources.sdf.source:SdfSource",
-}
+_TABLE_SOURCE = "components.sources.table.source:TableSource"
 _BIGQUERY_SOURCE = "components.sources.bigquery.source:BigQuerySource"
 
 
 def open_source(task: Task, location: str, purpose: Literal["training", "prediction"]) -> Source:
-    name = _BIGQUERY_SOURCE if is_bigquery(location) else FILE_SOURCES[task.source.format]
-    source: Source = pkgutil.resolve_name(name)(task, resolved(location), purpose)
-    return source
+    location = resolved(location)
+    if not is_bigquery(location) and (records := file_format(task.source)):
+        return records.source(task, location, purpose)
+    table = pkgutil.resolve_name(_BIGQUERY_SOURCE if is_bigquery(location) else _TABLE_SOURCE)
+    return with_computed_columns(task, lambda stored: table(stored, location, purpose))
 
 
 def training_sources(task: Task, data: str, eval_data: str | None = None) -> list[Source]:

@@ -4,11 +4,13 @@ from collections.abc import Callable, Generator, Sequence
 
 import pyarrow as pa
 
-from components.sources import open_source
+from components.sources import is_bigquery, open_source
+from components.sources.record_formats import file_format
 from components.sources.sql.query import Query
 from components.sources.sql.session import Session, open_session
+from components.sources.table.formats import announce_files
 from components.sources.table.query_tables import QueryTables
-from components.sources.table.source import TableSource, data_files
+from components.sources.table.source import data_files
 from modules.task import Task
 from modules.task.cloud import Cloud
 from modules.task.source import SourceSection
@@ -23,12 +25,14 @@ def run_query(
     """`data` is the files' own table; `examples` is what the task makes of it."""
     names = dict.fromkeys([settings.table, _DATA, *([_EXAMPLES] if task else []), *settings.tables])
     query = Query(sql, names, "The query")
-    has_files = not task or isinstance(open_source(task, location, "training"), TableSource)
+    has_files = not (task and (is_bigquery(location) or file_format(settings)))
     joined = query.tables & set(settings.tables)
     own = query.tables - joined - {_EXAMPLES} if has_files else set()
     with open_session(query) as session:
         rejects = RejectCount()
         files = data_files(location, settings) if own else ()
+        if files:
+            announce_files(location, note)
         declared = task.training_columns if task else {}
         tables = QueryTables(query, settings, task.cloud if task else Cloud(), files, declared)
         for table in sorted(own | joined):

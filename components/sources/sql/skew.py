@@ -5,6 +5,7 @@ Callers would send the column as they have it, and the model would take it for t
 
 from collections.abc import Callable, Collection
 
+from components.sources.record_formats import column_format
 from components.sources.sql.lineage import Input, Lineage, Origin
 from components.sources.values.records import match_names, plain_name
 from modules.errors import InputError
@@ -39,23 +40,26 @@ def skewed_features(
 ) -> dict[str, Input]:
     """Each with the input column that has its name."""
     aliases, main = task.source.aliases, lineage.main
+    kinds = task.features.kinds
+    if records := column_format(task.source):
+        kinds = {**kinds, records.field: "text"}
     named = sorted(lineage.named_inputs())
     header = lineage.header(main)
     if header is None:
         header = list({plain_name(one): one for table, one in named if table == main}.values())
-    places = match_names(task.prediction_columns, header, aliases, main)
+    places = match_names({**task.prediction_columns, **kinds}, header, aliases, main)
 
     def is_named(name: str, column: Input) -> bool:
         return bool(match_names([name], [column.column], aliases, column.table))
 
     def is_unchanged(name: str, origin: Origin) -> bool:
-        others = origin.conversions - set(_HARMLESS.get(task.features.kinds[name], _TO_TEXT))
+        others = origin.conversions - set(_HARMLESS.get(kinds[name], _TO_TEXT))
         return bool(origin.copies) and (
             not others or (others <= {"INT64", *_TO_NUMBER} and all(map(is_whole, origin.copies)))
         )
 
     skewed = {}
-    for name in task.features.kinds:
+    for name in kinds:
         if (origin := lineage.of(name)) is None:
             continue
         # As far as the columns are known, the one that prediction would read.

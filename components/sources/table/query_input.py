@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
+from components.sources.files import partitions
 from components.sources.sql.kinds import kind_of
 from components.sources.sql.query import Query
 from components.sources.table.formats import first_table, open_table
@@ -50,7 +51,7 @@ class QueryInput:
         mentioned = [spelt.get(name.casefold(), name) for name in query.mentioned]
         with first_table(files, settings, expected) as file:
             name, header, stored = file.name, file.schema.names, file.schema.types
-            is_typed = file.is_typed
+            untyped = partitions(name) if file.is_typed else header
         every_column = query.needs_every_column or (every_column and query.has_star)
         wanted = [*mentioned, *known] if query.has_star or every_column else mentioned
         places, structs = find_inputs(wanted, mentioned, header, settings, name)
@@ -59,9 +60,10 @@ class QueryInput:
             places = {named.get(place, column): place for place, column in enumerate(header)}
         places = dict(sorted(places.items(), key=lambda item: item[1]))
         types = {column: stored[place] for column, place in places.items()}
-        unknown = [column for column in places if column not in declared and is_text(types[column])]
+        unknown = [column for column in places if is_text(types[column])]
+        unknown = [one for one in unknown if one not in declared and header[places[one]] in untyped]
         kinds = {
-            **guessed_kinds(files, settings, [] if is_typed else unknown, expected),
+            **guessed_kinds(files, settings, unknown, expected),
             **declared,
         }
         return cls(

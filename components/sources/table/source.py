@@ -16,7 +16,7 @@ import pyarrow as pa
 from components.sources.base import ROW_NUMBER, Chunk, Source, arrow_type
 from components.sources.files import fingerprint
 from components.sources.locations import files_without, is_bigquery, resolved
-from components.sources.table.formats import first_table, open_table, table_files
+from components.sources.table.formats import announce_files, first_table, open_table, table_files
 from components.sources.table.table_file import TableFile
 from components.sources.values.arrays import is_text
 from components.sources.values.canonical import check_schema, find_columns, to_chunk
@@ -44,7 +44,13 @@ class FileGroup:
 
 
 class TableSource(Source):
-    held_out: Sequence[str] = ()
+    def announce(self, note: Callable[[str], None]) -> None:
+        joined = self.task.source.tables.values() if self.for_training else ()
+        for location in (self.location, *joined):
+            if not is_bigquery(location):
+                announce_files(resolved(location), note)
+        if others := files_without(table_files(self.location), self._data_files()):
+            note(f"Left out of {self.location}, to be evaluated on or joined: {', '.join(others)}.")
 
     def files(self) -> Sequence[str]:
         return [*self._data_files(), *_joined_files(self.task.source, self.for_training)]
