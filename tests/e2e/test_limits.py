@@ -41,6 +41,8 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Li
         ("quote.csv.gz", b'x,y\n1,2\n3,"', b"4,5\n"),
         ("columns.csv.gz", b"y", b",x"),
         ("line.jsonl.gz", b'{"y": 1, "x": "', b"a"),
+        ("array.json.gz", b'[{"y": 1, "x": "', b"a"),
+        ("columns.json.gz", b'{"y": {"0": 1', b',"1": 1'),
     ],
 )
 def test_a_table(tmp_path, name, start, repeated):

@@ -105,6 +105,11 @@ def open_table(
 
 def _listing(location: str) -> Listing:
     listing = find_files(location, _RANKS)
+    if "_delta_log/" in listing.skipped:
+        raise InputError(
+            f"{location}: this is a Delta table, whose files may hold deleted and earlier rows. "
+            f"Export it, or read all its files with the glob '{location}/**/*.parquet'."
+        )
     stems: dict[str, str] = {}
     for name in listing.files:
         before, _, after = name.lower().rpartition(suffix(name) or "\0")

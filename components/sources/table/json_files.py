@@ -23,9 +23,10 @@ from modules.task.source import SourceSection
 # An object that is deeper, or has more fields, is a document or a map, and stays one column.
 _MAX_DEPTH = 5
 _MAX_NESTED_FIELDS = 500
-_ARRAY = re.compile(r"\s*\[\s*[{\]]")
-_INDENTED_OBJECTS = re.compile(r"\s*\{\s*\n.*?\n\}\s*\{", re.S)
-_LINES = re.compile(r"\s*($|\{.*\}\s*\n\s*\S|[^\[].*\n\s*?\{.*\}\s*(\n|$))")
+_ARRAY = re.compile(r"\[\s*[{\]]")
+_INDENTED_OBJECTS = re.compile(r"\{ *\n.*?\n\}\s*\{", re.S)
+# The first line is an object with more after it, or the second is one.
+_LINES = re.compile(r"$|\{.*\}[ \t]*\n\s*\S|[^\[].*\n\s*\{.*\}[ \t]*(\n|$)")
 _OBJECTS = "SELECT cell ^@ '{' AND json_valid(cell) AS valid FROM cells"
 _TOP_KEYS = "SELECT DISTINCT [json_keys(cell)] AS keys FROM cells WHERE json_valid(cell)"
 _KEYS = "SELECT DISTINCT json_keys(cell, $paths) AS keys FROM cells WHERE json_valid(cell)"
@@ -46,7 +47,7 @@ class JsonFile(TableFile):
         super().__init__(content, settings)
         self._whole = set(map(plain_name, whole))
         with self.explaining_faults(), io.TextIOWrapper(content.open(), settings.encoding) as text:
-            start = text.read(2 * MAX_ROW_BYTES).removeprefix("\ufeff")
+            start = text.read(2 * MAX_ROW_BYTES).removeprefix("\ufeff").lstrip()
         if "\0" in start[:4]:
             raise self.wrong_encoding()
         self._is_array = bool(_ARRAY.match(start))

@@ -27,7 +27,7 @@ _PATTERNS = {
     "clock": r"\d:\d|\dT\d|\d ?[AaPp][Mm]$",
     # A date that was stored as midnight in some zone, and would be another day in UTC.
     "zoned midnight": r"[ T]00:00(:00(\.0+)?)? ?([-+]\d|[A-Z]{3})",
-    "month": r"^(\d{4}[-/]\d\d|\pL+\.?,?[- ]\d{4})$",
+    "month": r"^(\d{4}[-/]\d\d|[A-Za-z]+\.?,?[- ]\d{4})$",
     "phrase": r"\S\s+\S+\s+\S",
     "list": r"(?s)^\[.*\]$",
 }
@@ -74,7 +74,7 @@ class Profile:
     def kind(self) -> CellKind:
         """Raises InputError if the values can be read in two ways."""
         given = self.filled - self.placeholders
-        if self.items and (is_list(self.stored) or self.matches["list"] >= 0.9 * given):
+        if self.items and (is_list(self.stored) or self.matches["read list"] >= 0.9 * given):
             return self._list_kind(self.items)
         if not given:
             return "category"
@@ -169,7 +169,11 @@ def _add(profiles: dict[str, Profile], records: Records, spellings: Spellings) -
         if profile.matches["list"] > profile.filled / 2:
             _add_lists(profile, name, lists.lists_in(texts[name]), spellings.settings)
     for kind in _PARSED_KINDS:
-        hopeful = {name: values[name] for name in values if not profiles[name]._is_hopeless(kind)}
+        hopeful = {
+            name: cells
+            for name, cells in values.items()
+            if not profiles[name]._is_hopeless(kind) and _may_be(kind, cells)
+        }
         results = spellings.parse(hopeful, dict.fromkeys(hopeful, kind))
         for name in values:
             profile, parsed = profiles[name], results.get(name)
@@ -183,6 +187,15 @@ def _add(profiles: dict[str, Profile], records: Records, spellings: Spellings) -
                 position = records.position(pc.index(texts[name], value).as_py())
                 place = f"{records.file}, {position}"
                 profile.doubts[kind] = doubt_error(place, name, value.as_py(), parsed.doubt)
+
+
+def _may_be(kind: CellKind, values: pa.Array) -> bool:
+    """Spares a wide table of numbers the search for dates in each column."""
+    if kind != "timestamp" or not total(pc.invert(means_missing(values))):
+        return True
+    return bool(
+        total(pc.match_substring_regex(values, r"\d[^\d]+\d+[^\d]|^\d{8}|^\d{4}[-/]|[A-Za-z]{3}"))
+    )
 
 
 def _texts(name: str, column: pa.Array, spellings: Spellings) -> pa.Array:
@@ -209,6 +222,7 @@ def _add_lists(profile: Profile, name: str, column: pa.Array, settings: SourceSe
     lengths = pc.list_value_length(column).drop_null().value_counts().to_pylist()
     profile.lengths.update({found["values"]: found["counts"] for found in lengths})
     del profile.lengths[0]
+    profile.matches["read list"] += len(column) - column.null_count
     profile.items = profile.items or Profile(column.type.value_type)
     # A million embeddings are judged by their first numbers.
     if profile.items.rows < 10 * MAX_DISTINCT:

@@ -225,7 +225,9 @@ def _parse_lists(name: str, column: pa.Array, kind: CellKind, spellings: Spellin
     if kind == "categories":
         sets = lists.as_sets(items._replace(values=composed(parsed.values)), rows)
         return Parsed(sets, pa.array(failed))
-    numbers = as_float64(parsed.values)
+    # The model takes a vector as float32, so a 32-bit item needs no shorter spelling.
+    is_narrow = parsed.values.type == pa.float32()
+    numbers = parsed.values.cast(pa.float64()) if is_narrow else as_float64(parsed.values)
     known = lists.rows_with(items, numbers.is_valid(), rows)
     failed = failed | (known & lists.rows_with(items, numbers.is_null(), rows))
     failed |= lists.rows_with(items, _too_large(numbers), rows)
@@ -259,6 +261,8 @@ def _explainer(name: str, kind: CellKind, unit: str | None) -> Callable[[str], s
     shapes: dict[str, str | None] = {}
 
     def explain(cell: str) -> str:
+        if kind in ("date", "timestamp") and re.fullmatch(r"\d{5}([.,]\d+)?", cell):
+            return "looks like a spreadsheet's day number. Format the column as dates, and save it"
         if kind != "number":
             return f"is not {_EXPECTED[kind]}"
         if unit:

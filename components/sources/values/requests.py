@@ -36,7 +36,9 @@ def canonical_values(
                 continue
             cells = [None if _is_plain_number(cell) else cell for cell in cells]
         texts[name] = pa.array(request_texts(name, cells, failures, kinds[name]), pa.string())
-    columns, reasons = canonical_columns(numbers, kinds, settings, keys)
+    coded = {n: numbers[n] for n in numbers if settings.nulls_of(n) or n in settings.replace}
+    columns, reasons = canonical_columns(coded, kinds, settings, keys)
+    columns = numbers | columns
     parsed, text_reasons = canonical_columns(texts, kinds, settings, keys)
     for name, column in parsed.items():
         columns[name] = pc.coalesce(columns[name], column) if name in columns else column

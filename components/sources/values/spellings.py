@@ -305,6 +305,9 @@ def _integers(digits: pa.Array) -> pa.Array:
 def _rewritten(cells: pa.Array) -> pa.Array:
     """Without currency signs, and with a plain minus in front."""
     if total(pc.match_substring_regex(cells, r"[^-\d.,]|-$")):
+        if holds(cells, b"\xef\xbc"):  # East Asian keyboards type digits at full width.
+            is_wide = pc.match_substring_regex(cells, r"^[\x{ff01}-\x{ff5e}!-~]+$")
+            cells = pc.if_else(is_wide, pc.utf8_normalize(cells, "NFKD"), cells)
         for pattern, replacement in _NUMBER_REWRITES:
             cells = pc.replace_substring_regex(cells, pattern, replacement, max_replacements=-1)
     return cells

@@ -20,7 +20,9 @@ TIME_UNITS = ("time", "m:ss")
 SCALED_UNITS = ("%", *TIME_UNITS)
 
 _CURRENCY_CODES = "USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|PLN"
-_WORD = r"[\pL°%‰℃℉][\pL°/²³]{0,11}(?: [\pL]{1,8})?"
+# Latin, Greek, Cyrillic and East Asian. Arrow would take 20 ms to compile \pL, on every call.
+_LETTERS = r"A-Za-z°µ℃℉\x{c0}-\x{52f}\x{3040}-\x{d7af}"
+_WORD = rf"[{_LETTERS}%‰][{_LETTERS}/²³]{{0,11}}(?: [A-Za-z]{{1,8}})?"
 _NUMBER_AND_UNIT = (
     rf"^[-+(\x{{2212}}]*(?P<before>[{CURRENCIES}]|(?:{_CURRENCY_CODES})\pZ)?\pZ?-?[.,]?\d[\d.,\pZ']*?"
     rf"(?:[eE][-+]?\d+)?\pZ?(?:(?P<after>[{CURRENCIES}]|{_WORD})\.?)?\)?$"
@@ -54,7 +56,8 @@ def count_units(values: pa.Array, counts: pa.Array) -> Counter[str]:
 
 def usual_unit(values: pa.Array, counts: pa.Array) -> str | None:
     """The entry of `source.units` that these values need, if most are numbers with a unit."""
-    if 2 * total(counts.filter(pc.match_substring_regex(values, r"\d"))) <= total(counts):
+    is_marked = pc.match_substring_regex(values, r"\d.*[^-+\d.,]|[^-+\d.,].*\d")
+    if 2 * total(counts.filter(is_marked)) <= total(counts):
         return None
     units = count_units(values, counts)
     unit, rows = units.most_common(1)[0] if units else (None, 0)

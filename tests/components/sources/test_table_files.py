@@ -264,6 +264,9 @@ def test_a_folder_of_folders_is_entered(tmp_path):
     for name in ("2023/12/a.csv", "2024/01/a.csv", "_temporary/a.csv"):
         write(tmp_path / name, PLAIN)
     assert len(read(tmp_path, FEATURES).rows) == 4
+    write(tmp_path / "_delta_log/0.json", "{}")
+    with pytest.raises(InputError, match="a Delta table"):
+        read(tmp_path, FEATURES)
 
 
 @pytest.mark.parametrize(

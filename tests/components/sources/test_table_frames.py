@@ -51,7 +51,7 @@ def read_frame(frame, features, **source):
             ["2020-01-01 00:00:00", "2020-01-01 09:00:00", None],
         ),
         ("categories", [["b", "a"], {"c"}, np.nan], [["a", "b"], ["c"], None]),
-        ("vector", [np.array([0.1, 2], np.float32), None], [[0.1, 2], None]),
+        ("vector", [np.array([0.5, 2], np.float32), None], [[0.5, 2], None]),
     ],
 )
 def test_pandas_types_and_nulls(kind, values, expected):
