@@ -17,7 +17,7 @@ from modules.tensors import Tensors
 # How much log-likelihood it takes to move the shares far from where they start.
 _PRIOR_STRENGTH = 10
 # A member with a smaller share is not worth its time in prediction.
-_LEAST_SHARE = 0.04
+_LEAST_SHARE = 0.1
 _ROWS_A_MOMENT = 10
 _USUAL_DISAGREEMENT = 0.999
 

@@ -34,6 +34,8 @@ _ROUNDS_A_CHECK, _PATIENCE_CHECKS = 5, 6
 # The rate has doubled after this many rounds. Noisy data stops early, after fine steps, and clean
 # data gets far with few trees, which keeps prediction fast.
 _DOUBLING_ROUNDS, _HIGHEST_RATE = 200, 0.3
+# The last trees are left out if they gain less than these shares of the loss and of all gain.
+_SPARE_LOSS, _SPARE_GAIN = 0.004, 0.005
 # Trees alone model the log of an amount that is this skewed.
 _SKEWED = 1.0
 # Under a time split, steady growth carries on to this multiple of the highest label.
@@ -124,7 +126,7 @@ class Booster:
             if penalty is not None:
                 (fit.coefficients,) = fit.linear_fits([penalty])
             fit.begin()
-            fit.grow(min(round(rounds * (1 + share / 2)), self._most_rounds))
+            fit.grow(min(round(rounds * (1 + share / 3)), self._most_rounds))
         while fit is fits[0] and fit.booster.current_iteration() > rounds:
             fit.booster.rollback_one_iter()
         name = "linear model with trees" if with_linear else "trees"
@@ -164,7 +166,10 @@ class Booster:
             best = int(np.argmin(np.nan_to_num(totals, nan=np.inf)))
             grown = (len(totals) - 1) * _ROUNDS_A_CHECK
             if len(totals) - best > _PATIENCE_CHECKS or grown >= self._most_rounds:
-                return best * _ROUNDS_A_CHECK
+                spare = min(
+                    _SPARE_LOSS * abs(totals[best]), _SPARE_GAIN * (totals[0] - totals[best])
+                )
+                return int(np.argmax(totals <= totals[best] + spare)) * _ROUNDS_A_CHECK
             for fit in fits:
                 fit.grow(_ROUNDS_A_CHECK)
 
@@ -333,7 +338,7 @@ class _Fit:
         usual_rows = 20 if large else 8 if self._linear else 5
         return {
             **_objective(source.target, self.logarithmic),
-            "learning_rate": settings.tree_rate or (0.07 if large else 0.05),
+            "learning_rate": settings.tree_rate or (0.1 if large else 0.05),
             "num_leaves": settings.leaves or (31 if large else 15),
             "min_data_in_leaf": settings.leaf_rows or usual_rows,
             "feature_fraction_bynode": settings.column_share,

@@ -22,6 +22,8 @@ _BLOCK_ROWS = 256
 _SHARED_RANGES = 256
 _FLOAT_FRACTION_BITS, _FLOAT_EXPONENT_BIAS = 23, 127
 
+_NO_TREE = {"num_leaves": 1, "tree_structure": {"leaf_value": 0}}
+
 # A tree's index, a threshold, the leaves on its left and its right, and whether NaN goes left.
 _Split = tuple[int, np.float32, int, int, bool]
 
@@ -30,6 +32,7 @@ class Forest(Fixed):
     def __init__(self, trees: Sequence[dict[str, Any]], outputs: int) -> None:
         """`trees` are those of `Booster.dump_model`. They take the outputs in turn."""
         super().__init__()
+        trees = [*trees, *[_NO_TREE] * (-len(trees) % (2 * outputs))]
         splits: dict[int, list[_Split]] = collections.defaultdict(list)
         leaves = np.zeros((len(trees), max(tree["num_leaves"] for tree in trees)), np.float32)
         all_leaves = np.array(
@@ -45,10 +48,13 @@ class Forest(Fixed):
         tables, strides = _shared_tables(masks)
         self.edges, self.strides = self.hold(padded), self.hold(strides)
         self.missing_ranges = self.hold(np.array([[len(own) + 1] for own in edges], np.int32))
-        self.tables, self.leaves = [self.hold(table) for table in tables], self.hold(leaves.ravel())
-        starts = np.arange(len(trees), dtype=np.int32) * leaves.shape[1]
-        self.starts = self.hold(starts - _FLOAT_EXPONENT_BIAS)
-        self.sums = self.hold(np.eye(outputs, dtype=np.float32)[np.arange(len(trees)) % outputs])
+        self.tables = [self.hold(table) for table in tables]
+        # Looking up one value is slow, so a table holds the sums of the leaves of two trees.
+        pairs, self._width = len(trees) // 2, leaves.shape[1]
+        self.leaves = self.hold((leaves[:pairs, :, None] + leaves[pairs:, None, :]).ravel())
+        starts = np.arange(pairs, dtype=np.int32) * self._width**2
+        self.starts = self.hold(starts - _FLOAT_EXPONENT_BIAS * (self._width + 1))
+        self.sums = self.hold(np.eye(outputs, dtype=np.float32)[np.arange(pairs) % outputs])
 
     def call(self, values: tf.Tensor) -> tf.Tensor:
         columns = tf.transpose(tf.gather(values, self._columns, axis=1))
@@ -81,7 +87,9 @@ class Forest(Fixed):
         exponents = tf.bitwise.right_shift(
             tf.bitcast(tf.cast(bits, tf.float32), tf.int32), _FLOAT_FRACTION_BITS
         )
-        return self.leaves.value.sparse_read(exponents + self.starts.value) @ self.sums.value
+        first, second = tf.split(exponents, 2, axis=1)
+        places = first * self._width + second + self.starts.value
+        return self.leaves.value.sparse_read(places) @ self.sums.value
 
 
 def _collect(
