@@ -324,7 +324,7 @@ def _signs_of_parts(features: Sequence[Column], total: np.ndarray) -> dict[str, 
         left -= direction * (direction @ left)
         unexplained -= (matrix @ direction) ** 2
         unexplained[best] = 0
-        chosen.append(features[best])
+        chosen.append(features[int(best)])
         if left.var() < 0.3 * total.var() and (signs := _exact_signs(chosen, total)):
             return {f.name: signs[f.name] for f in features if f.name in signs}
     return {}

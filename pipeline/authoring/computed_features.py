@@ -51,8 +51,8 @@ def with_computed_roles(
         records = itertools.islice(files.read(location, settings.encoding), TRIED_RECORDS)
         return roles | _computed_roles(files, _spread(list(records), _SURVEYED_RECORDS), location)
     if column := column_format(settings):
-        use = "key" if roles[column.field].use == "key" else "structure"
-        roles[column.field] = Role(use, f"each value is {column.subject}", "category")
+        is_key, reason = roles[column.field].use == "key", f"each value is {column.subject}"
+        roles[column.field] = Role("key" if is_key else "structure", reason, "category")
         values = _values(profiles[column.field], _SURVEYED_RECORDS)
         return roles | _computed_roles(column, values, location)
     return roles

@@ -212,4 +212,4 @@ def _best_partner(groups: _Groups, partners: Sequence[Column]) -> Column | None:
 
     scores = [evidence(column.codes[first] == column.codes[second]) for column in partners]
     is_better = max(scores) > max(1.01 * evidence(np.full(len(first), True)), 4)
-    return partners[np.argmax(scores)] if is_better else None
+    return partners[scores.index(max(scores))] if is_better else None
