@@ -36,16 +36,18 @@ class Model:
     def __repr__(self) -> str:
         return f"<tfxpress.Model: version {self.version} of {self.name}>"
 
-    def predict(self, data: Table) -> "pd.DataFrame":
+    def predict(self, data: Table, *, explain: bool = False) -> "pd.DataFrame":
         """The fields of `tfxpress predict`, with a row for each of `data`, and a DataFrame's index.
 
         Raises where the command would stop. A rejected row within the limit has no prediction: a
-        warning says so, and `attrs["rejects"]` of the result has every reason.
+        warning says so, and `attrs["rejects"]` of the result has every reason. `explain` adds
+        `baseline` and `contributions`.
         """
         with explained(), _source(self._loaded, data) as source:
             from components.prediction.in_memory import predict_table
 
-            table, places, rejects = predict_table(self._loaded, source)
+            model = self._loaded.explaining if explain else self._loaded
+            table, places, rejects = predict_table(model, source)
             frame = table.to_pandas()
         if hasattr(data, "iloc"):
             frame.index = data.index if len(frame) == len(data) else data.index[places]
@@ -120,6 +122,7 @@ def predict(
     data: Table,
     output: PathLike | None = None,
     *,
+    explain: bool = False,
     beam_flags: Sequence[str] = (),
     verbose: bool = False,
     **options: Any,
@@ -133,9 +136,10 @@ def predict(
     if output is None:
         if beam_flags:
             raise InputError("Beam's workers need an output to write to. Name one.")
-        return load(task, verbose=verbose, **options).predict(data)
+        return load(task, verbose=verbose, **options).predict(data, explain=explain)
     with operation(verbose=verbose) as note:
         model = load(task, **options)._loaded
+        model = model.explaining if explain else model
 
         from components.prediction import batch
 

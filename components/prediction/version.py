@@ -74,7 +74,7 @@ class ModelVersion:
         today: Today | None = None,
         note: Callable[[str], None] = lambda text: None,
     ) -> None:
-        self._recipe = (uuid.uuid4().hex, folder, today)
+        self._name, self._today, self.explains = uuid.uuid4().hex, today, False
         self.folder, self.version = folder
         self.predictor = Predictor(self.folder)
         trained = self.predictor.task
@@ -99,17 +99,30 @@ class ModelVersion:
         sources = self.queried.fields if self.queried else []
         return Fields(self.task, inputs, self.predictor.card.tensor_names, sources)
 
+    @functools.cached_property
+    def explaining(self) -> "ModelVersion":
+        """The same loaded model, whose results also have each feature's contribution."""
+        if self.explains:
+            return self
+        twin = object.__new__(ModelVersion)
+        vars(twin).update(vars(self), _name=uuid.uuid4().hex, explains=True)
+        twin.schema = twin._result_schema()
+        return twin
+
     def __reduce__(self) -> tuple[Any, ...]:
-        _IN_THIS_PROCESS[self._recipe[0]] = self
-        return _loaded_once, self._recipe
+        _IN_THIS_PROCESS[self._name] = self
+        folder = ModelFolder(self.folder, self.version)
+        return _loaded_once, (self._name, folder, self._today, self.explains)
 
     def _result_schema(self) -> pa.Schema:
         key, kinds = self.task.key, self.task.prediction_columns
         if key.column in self.task.features.kinds:
             raise InputError(f"'{key.column}' is a feature of the model. Set another key.column.")
+        no_rows = self.predictor.example_rows()[:0]
         fields = [
             *(pa.field(name, arrow_type(kinds[name])) for name in (key.column, *key.carry)),
             *self.predictor.schema,
+            *(self.predictor.explain(no_rows).schema if self.explains else ()),
             pa.field(MODEL_VERSION, pa.int64()),
         ]
         names = [field.name for field in fields]
@@ -164,10 +177,15 @@ class ModelVersion:
         self, rows: pa.RecordBatch, keys: pa.Array, start: int, failures: dict[int, str]
     ) -> pa.RecordBatch:
         outputs = self.predictor.predict(rows)
+        explained = [self.predictor.explain(rows)] if self.explains else []
         columns = {
             **{name: rows.column(name) for name in self.task.key.carry},
             self.task.key.column: keys,
-            **dict(zip(outputs.schema.names, outputs.columns, strict=True)),
+            **{
+                name: part.column(name)
+                for part in (outputs, *explained)
+                for name in part.schema.names
+            },
             MODEL_VERSION: pa.array(np.full(rows.num_rows, self.version, np.int64)),
         }
         results = pa.RecordBatch.from_arrays(
@@ -185,8 +203,11 @@ _IN_THIS_PROCESS: "weakref.WeakValueDictionary[str, ModelVersion]" = weakref.Wea
 _loading = threading.Lock()
 
 
-def _loaded_once(name: str, *recipe: Any) -> ModelVersion:
+def _loaded_once(
+    name: str, folder: ModelFolder, today: Today | None, explains: bool
+) -> ModelVersion:
     with _loading:
-        return _IN_THIS_PROCESS.get(name) or _IN_THIS_PROCESS.setdefault(
-            name, ModelVersion(*recipe)
-        )
+        if (model := _IN_THIS_PROCESS.get(name)) is None:
+            model = ModelVersion(folder, today)
+            model = _IN_THIS_PROCESS[name] = model.explaining if explains else model
+        return model

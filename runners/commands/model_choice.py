@@ -21,6 +21,12 @@ def add_model_choice(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_explain(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--explain", action="store_true", help="add each feature's contribution to a prediction"
+    )
+
+
 def model_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """As the keyword arguments of `tfxpress.load`."""
     options = {name: getattr(arguments, name) for name in ("work_dir", "version", "model_dir")}

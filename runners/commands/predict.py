@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from runners.commands.model_choice import add_model_choice, model_options
+from runners.commands.model_choice import add_explain, add_model_choice, model_options
 from runners.commands.options import add_beam_flags, add_task, checked_beam_flags
 from runners.console.terminal import Terminal
 from tfxpress.prediction import predict
@@ -22,13 +22,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--json", action="store_true", help="print the summary as JSON")
     add_model_choice(parser)
+    add_explain(parser)
     add_beam_flags(parser)
 
 
 def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
     terminal.quieten_libraries()
     flags, options = checked_beam_flags(arguments), model_options(arguments)
-    result = predict(arguments.task, arguments.input, arguments.output, beam_flags=flags, **options)
+    result = predict(
+        arguments.task,
+        arguments.input,
+        arguments.output,
+        explain=arguments.explain,
+        beam_flags=flags,
+        **options,
+    )
     if arguments.json:
         terminal.say(json.dumps(result.as_json()))
     else:

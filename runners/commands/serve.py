@@ -7,7 +7,7 @@ import os
 from components.prediction.settings import FOR_REQUESTS
 from modules.errors import InputError
 from runners.commands.log_options import add_log, log_settings
-from runners.commands.model_choice import add_model_choice, choice_from
+from runners.commands.model_choice import add_explain, add_model_choice, choice_from
 from runners.commands.options import add_task
 from runners.console.signals import on_stop_signal
 from runners.console.terminal import Terminal, fast_imports
@@ -33,6 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--port", metavar="N", type=int, help="default: $AIP_HTTP_PORT, or 8501; 0 picks a free one"
     )
     add_model_choice(parser)
+    add_explain(parser)
     add_log(parser)
     parser.add_argument(
         "--max-body-mb",
@@ -75,7 +76,8 @@ def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
         models = choice.follow(terminal.note)
     name = models.current.task.name
     log = terminal.enter_context(logging_to(kept, terminal.note))
-    server = create_server(create_app(name, models, limits, vertex_routes(os.environ), log), limits)
+    app = create_app(name, models, limits, vertex_routes(os.environ), log, arguments.explain)
+    server = create_server(app, limits)
     url = f"http://{f'[{host}]' if ':' in host else host}:{listener.getsockname()[1]}"
     if not terminal.verbose:
         logging.getLogger("uvicorn.error").addHandler(logging.StreamHandler(terminal.err))

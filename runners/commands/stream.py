@@ -10,7 +10,7 @@ from components.prediction.settings import FOR_REQUESTS
 from components.sources.record_formats import file_format
 from modules.errors import InputError
 from runners.commands.log_options import add_log, log_settings
-from runners.commands.model_choice import add_model_choice, choice_from
+from runners.commands.model_choice import add_explain, add_model_choice, choice_from
 from runners.commands.options import add_beam_flags, add_task, checked_beam_flags
 from runners.console.terminal import Terminal, fast_imports
 from runners.streaming.ends import Ends
@@ -37,6 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_until_idle(parser)
     add_model_choice(parser)
+    add_explain(parser)
     add_log(parser)
     add_beam_flags(parser)
 
@@ -81,7 +82,8 @@ def _locally(arguments: argparse.Namespace, choice: Choice, terminal: Terminal) 
     counting = threading.Lock()
 
     def handle(messages: Sequence[Message]) -> None:
-        predictions, dead = answer_messages(models.current, messages, log)
+        model = models.current.explaining if arguments.explain else models.current
+        predictions, dead = answer_messages(model, messages, log)
         send_predictions(predictions)
         send_dead_letters(dead)
         with counting:
@@ -111,7 +113,7 @@ def _on_dataflow(arguments: argparse.Namespace, choice: Choice, terminal: Termin
     if STANDARD in (arguments.input, arguments.output, arguments.dead_letter):
         raise InputError("on Dataflow, --input, --output and --dead-letter must be on Pub/Sub.")
     model = choice.load(terminal.note)
-    task = model.task
+    task, model = model.task, model.explaining if arguments.explain else model
     log = log_settings(arguments)
     folders = [model.folder, *([log.folder] if log else [])]
     pipeline = pipeline_for(task, [*arguments.beam_flags, "--streaming"], folders)

@@ -15,6 +15,7 @@ from starlette.staticfiles import StaticFiles
 from components.prediction.log import PredictionLog
 from components.prediction.served import ServedModels
 from components.prediction.version import ModelVersion
+from modules.errors import InputError
 from runners.serving import descriptions
 from runners.serving.batcher import BATCH_BYTES, Batcher
 from runners.serving.bodies import OVERLOADED, Bodies
@@ -31,16 +32,18 @@ def create_app(
     limits: Limits,
     vertex: VertexRoutes,
     log: PredictionLog | None = None,
+    always_explains: bool = False,
 ) -> FastAPI:
     service = _Service(name, models, limits, log)
     app = FastAPI(docs_url=None, redoc_url=None, swagger_ui_oauth2_redirect_url=None)
     bases = ("/v1/models/{name}", "/v1/models/{name}/versions/{version}")
     # Vertex's own routes may look like TF Serving's, so they come first.
     for path in filter(None, [vertex.predict, *(f"{base}:predict" for base in bases)]):
-        app.add_route(path, service.predict, ["POST"])
+        app.add_route(path, service.explain if always_explains else service.predict, ["POST"])
     for path in filter(None, [vertex.health, "/health"]):
         app.add_route(path, service.health)
     for base in bases:
+        app.add_route(f"{base}:explain", service.explain, ["POST"])
         app.add_route(base, service.status)
         app.add_route(f"{base}/metadata", service.metadata)
     app.add_route("/metrics", service.export_metrics)
@@ -80,14 +83,20 @@ class _Service:
         metrics.version.set_function(lambda: models.current.version)
         metrics.broken.set_function(lambda: len(models.broken))
         observers = [metrics.inputs.add, *([log.add] if log else [])]
-        self._small, self._large = (Batcher(metrics.batch.observe, observers) for _ in range(2))
+        lanes = (Batcher(metrics.batch.observe, observers) for _ in range(3))
+        self._small, self._large, self._explained = lanes
 
-    async def predict(self, request: Request) -> Response:
+    async def explain(self, request: Request) -> Response:
+        return await self.predict(request, explains=True)
+
+    async def predict(self, request: Request, explains: bool = False) -> Response:
         started = time.perf_counter()
         try:
-            reply = await self._admit_and_answer(request)
+            reply = await self._admit_and_answer(request, explains)
         except HTTPException as error:
             reply = error_reply(error.status_code, error.detail)
+        except InputError as error:
+            reply = error_reply(400, str(error))
         self._metrics.requests(reply.status).inc()
         self._metrics.seconds.observe(time.perf_counter() - started)
         return _response(reply)
@@ -109,7 +118,7 @@ class _Service:
         page = await run_in_threadpool(generate_latest, self._metrics.registry)
         return Response(page, media_type=CONTENT_TYPE_LATEST)
 
-    async def _admit_and_answer(self, request: Request) -> Reply:
+    async def _admit_and_answer(self, request: Request, explains: bool) -> Reply:
         async with self._bodies.of(request) as body:
             if self._waiting >= self._limits.pending_requests:
                 raise HTTPException(429, OVERLOADED)
@@ -117,6 +126,8 @@ class _Service:
             try:
                 model = await self._model(request)
                 lane = self._large if len(body) > BATCH_BYTES else self._small
+                if explains:
+                    lane, model = self._explained, model.explaining
                 reply = await lane.answer(model, body)
             finally:
                 self._waiting -= 1
@@ -125,7 +136,7 @@ class _Service:
 
     async def _model(self, request: Request) -> ModelVersion:
         name = request.path_params.get("name", self._name)
-        if name == f"{self._name}:predict":
+        if name in (f"{self._name}:predict", f"{self._name}:explain"):
             raise HTTPException(405, "predictions take POST.", {"Allow": "POST"})
         if name != self._name:
             raise HTTPException(404, f"there is no model '{name[:100]}'. This is '{self._name}'.")

@@ -8,6 +8,7 @@ from google.protobuf.json_format import MessageToDict
 from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
 
 from components.base import storage
+from components.prediction.explaining import BASELINE, CONTRIBUTIONS
 from components.prediction.version import ModelVersion
 
 _FIELDS: dict[str, dict[str, Any]] = {
@@ -59,7 +60,8 @@ def openapi(name: str, model: ModelVersion) -> dict[str, Any]:
         },
         "servers": [{"url": "."}],
         "paths": {
-            f"{base}:predict": {"post": _predict_operation(model)},
+            f"{base}:predict": {"post": _operation(model, "Predict from raw values", "Prediction")},
+            f"{base}:explain": {"post": _operation(model, "Predict, and say why", "Explanation")},
             base: _get("The versions and their state"),
             f"{base}/metadata": _get("The model's signatures"),
             "/health": _get("200 while a model is being served"),
@@ -69,16 +71,16 @@ def openapi(name: str, model: ModelVersion) -> dict[str, Any]:
     }
 
 
-def _predict_operation(model: ModelVersion) -> dict[str, Any]:
+def _operation(model: ModelVersion, summary: str, result: str) -> dict[str, Any]:
     instance = {model.task.key.column: "example-1", **model.predictor.card.example}
     examples = {
         "rows": {"value": {"instances": [instance]}},
         "columns": {"value": {"inputs": {name: [value] for name, value in instance.items()}}},
     }
     request = _object(instances=_list_of("Instance"), inputs={"type": "object"})
-    reply = _object(predictions=_list_of("Prediction"))
+    reply = _object(predictions=_list_of(result))
     return {
-        "summary": "Predict from raw values",
+        "summary": summary,
         "description": "A feature may be null or absent. Other fields are ignored, unless one "
         "looks like a misspelling of an absent feature. `a.b` may be sent as the field `b` of an "
         "object `a`. "
@@ -105,7 +107,16 @@ def _schemas(model: ModelVersion) -> dict[str, Any]:
         kind = model.task.source.types.get(name, "category")
         fields.setdefault(name, _FIELDS[kind] | {"description": "Features are computed from it."})
     outputs = {field.name: _output(field.type) for field in model.schema}
-    return {"Instance": _object(**fields), "Prediction": _object(**outputs)}
+    number = {"type": "number"}
+    reasons = {
+        BASELINE: number,
+        CONTRIBUTIONS: _object(**dict.fromkeys(model.task.features.kinds, number)),
+    }
+    return {
+        "Instance": _object(**fields),
+        "Prediction": _object(**outputs),
+        "Explanation": _object(**outputs | reasons),
+    }
 
 
 def _output(found: pa.DataType) -> dict[str, Any]:

@@ -20,6 +20,8 @@ from modules.model.card import DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE
 MAX_INSTANCES = 100_000
 # Absent fields cost the sender nothing, so the size of the body does not bound this.
 MAX_VALUES = 10_000_000
+# An explanation takes many predictions for each feature, so its cost grows with their square.
+_MAX_EXPLAINED, _MAX_EXPLAINING_WORK = 1000, 1_000_000
 _SHAPE = 'Send {"instances": [{"FIELD": VALUE, ...}, ...]} or {"inputs": {"FIELD": [...], ...}}.'
 
 
@@ -93,7 +95,10 @@ def _parse(body: bytes, model: ModelVersion) -> _Request:
         raise InputError(f"the body needs one of 'instances' and 'inputs'. {_SHAPE}")
     by_column = "inputs" in request
     given = request["inputs" if by_column else "instances"]
-    limit = min(MAX_INSTANCES, MAX_VALUES // len(model.task.features.kinds))
+    width = len(model.task.features.kinds)
+    limit = min(MAX_INSTANCES, MAX_VALUES // width)
+    if model.explains:
+        limit = max(1, min(_MAX_EXPLAINED, _MAX_EXPLAINING_WORK // width**2))
     instances = _rows_of(given, limit) if by_column and isinstance(given, dict) else given
     if not isinstance(instances, list) or not instances:
         raise InputError(f"the request holds no list of instances. {_SHAPE}")

@@ -126,3 +126,34 @@ def test_every_route_agrees(name, trained, tmp_path, capfd, monkeypatch):
         found = [[row["probabilities"][name] for name in classes] for row in expected]
         assert found == pytest.approx(direct["probabilities"], rel=1e-5, abs=1e-6)
     assert ("probabilities" in expected[0]) == (name == "own")
+
+
+@pytest.mark.parametrize("name", ["natality", pytest.param("own", marks=pytest.mark.end_to_end)])
+def test_every_route_explains_alike(name, trained, tmp_path, capfd, monkeypatch):
+    run = trained(name)
+    task, options = load_task(run.task), ("--work-dir", run.work_dir, "--explain")
+    path, instances = raw_input(task, tmp_path)
+    assert command("predict", run.task, path, "--output", tmp_path / "out.jsonl", *options) == 0
+    expected = json_lines((tmp_path / "out.jsonl").read_text())
+    for row in expected:
+        assert list(row["contributions"]) == list(task.features.kinds)
+        explained = row.get("probability", row[task.label.output])
+        total = row["baseline"] + sum(row["contributions"].values())
+        assert total == pytest.approx(explained, abs=1e-4)
+
+    model = load(run.task, work_dir=run.work_dir)
+    assert_same("python", model.predict(path, explain=True).to_dict("records"), expected)
+    assert "contributions" not in model.predict(path)
+    capfd.readouterr()
+    give_input(monkeypatch, "\n".join(map(json.dumps, instances)).encode())
+    assert command("stream", run.task, *options) == 0
+    assert_same("stream", json_lines(capfd.readouterr().out), expected)
+    for always, verb in ((False, "explain"), (True, "predict")):
+        with http_server(served(run.root / "serving"), explains=always) as client:
+            url = f"/v1/models/{task.name}:{verb}"
+            reply = client.post(url, json={"instances": instances}).json()
+            assert_same(verb, reply["predictions"], expected)
+            reply = client.post(url, json={"instances": instances * 20}).json()
+            assert "over the limit of 1,000" in reply["error"]
+            schemas = client.get("/openapi.json").json()["components"]["schemas"]
+            assert set(schemas["Explanation"]["properties"]) == set(expected[0])

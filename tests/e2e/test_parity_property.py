@@ -136,7 +136,7 @@ def train(folder, name):
     pq.write_table(pa.Table.from_pylist(nested(rows)), folder / "rows.parquet")
     settings = {
         "source": {"data": "rows.parquet", "nulls": [str(CODE)], "date_order": "day-first"},
-        "label": {"column": "y", "type": "number"},
+        "label": {"column": "y", "type": "number", "interval": 0.9},
         "features": {"columns": KINDS},
         "train": {"max_steps": 200},
     }
@@ -171,7 +171,7 @@ def direct(pushed):
     saved = tf.saved_model.load(str(pushed.model_dir))
     names = json.loads((pushed.model_dir / "assets.extra/card.json").read_text())["tensor_names"]
 
-    def call(rows):
+    def call(rows, output="prediction"):
         signature = saved.signatures["serving_default"]
         specs, inputs = signature.structured_input_signature[1], {"key": tf.fill([len(rows)], "")}
         for name, kind in KINDS.items():
@@ -181,7 +181,7 @@ def direct(pushed):
                 padding = [math.nan if kind == "vector" else ""] * 3
                 values = [[*(row[name] or ()), *padding][:3] for row in rows]
             inputs[names[name]] = tf.constant(values, specs[names[name]].dtype)
-        return signature(**inputs)["prediction"].numpy()
+        return signature(**inputs)[output].numpy()
 
     return call
 
@@ -252,7 +252,9 @@ def test_openapi_describes_every_kind_and_its_example_is_answered(client):
     assert reply.json()["error"].startswith(f"instance 1: The vector '{vector}'")
 
 
-def test_the_commands_agree_after_the_task_is_edited(pushed, direct, tmp_path, capfd, monkeypatch):
+def test_every_output_agrees_even_after_the_task_is_edited(
+    pushed, model, client, direct, tmp_path, capfd, monkeypatch
+):
     generator, edited = random.Random(9), tmp_path / "edited.toml"
     rows = random_rows(generator, 200)
     data = write_csv(tmp_path / "in.csv", written(generator, rows, as_text))
@@ -268,5 +270,10 @@ def test_the_commands_agree_after_the_task_is_edited(pushed, direct, tmp_path, c
     give_input(monkeypatch, capfd.readouterr().out.encode())
     assert command("stream", edited, *work) == 0
     texts = {"batch": (tmp_path / "out.jsonl").read_text(), "stream": capfd.readouterr().out}
-    routes = {name: [row["prediction"] for row in json_lines(texts[name])] for name in texts}
-    assert_agree(routes, direct(rows))
+    results = {name: json_lines(text) for name, text in texts.items()}
+    results["python"] = model.predict(data).to_dict("records")
+    instances = {"instances": written(generator, rows, as_json)}
+    results["HTTP"] = client.post("/v1/models/any:predict", json=instances).json()["predictions"]
+    for output in ("prediction", "lower", "upper"):
+        routes = {name: [row[output] for row in found] for name, found in results.items()}
+        assert_agree(routes, direct(rows, output))

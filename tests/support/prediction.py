@@ -71,9 +71,11 @@ def served(serving_dir, note=print):
 
 
 @contextlib.contextmanager
-def http_server(models, log=None, **limits):
+def http_server(models, log=None, explains=False, **limits):
     """The real server on a thread. Yields a client for it."""
-    app = create_app(models.current.task.name, models, Limits(**limits), VertexRoutes(), log)
+    app = create_app(
+        models.current.task.name, models, Limits(**limits), VertexRoutes(), log, explains
+    )
     server = create_server(app, Limits(**limits))
     with listen("127.0.0.1", 0) as listener:
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
