@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+_NUMBER = re.compile(r"-?[\d.]*|NaN|NA")
 _TAB, _LINE_FEED = ord("\t"), ord("\n")
 
 
@@ -17,6 +18,8 @@ def find_alignment(lines: Sequence[str], fewest: int) -> Callable[[str], str] | 
     lines = [line.rstrip() for line in lines if line.strip() and not line.startswith("#")]
     if not lines:
         return None
+    if all(_NUMBER.fullmatch(word) for line in lines[1:] for word in line.split()):
+        fewest = 2
     counts = [row.count("\t") + 1 for row in _at_spaces("\n".join(lines) + "\n").splitlines()]
     width, rows = collections.Counter(counts[1:] or counts).most_common(1)[0]
     # Only places tell a blank field, or a field of two words, from a broken row.
@@ -40,13 +43,23 @@ def _at_spaces(text: str) -> str:
 
 
 def _gutters(lines: Sequence[str]) -> list[int]:
-    """Places that are blank in every line, each before a named column that holds something."""
+    """The places between columns, which are blank in every line."""
     width = max(map(len, lines))
     if width > 2000 or "  " not in "".join(lines):
         return []
     used = np.array([[letter != " " for letter in line.ljust(width)] for line in lines])
     spans = [found.span() for found in re.finditer(b"\1+", used.any(axis=0).tobytes())]
-    return [a - 1 for a, b in spans[1:] if used[0, a:b].any() and used[1:, a:b].any()]
+    cuts, follows_numbers, needs_name = [], False, False
+    for start, end in spans:
+        is_named = used[0, start:end].any() and used[1:, start:end].any()
+        # Words under no name belong to the column on their left, unless that holds numbers.
+        if follows_numbers or (is_named and not needs_name):
+            cuts.append(start - 1)
+            needs_name = True
+        needs_name = needs_name and not is_named
+        is_numbers = all(_NUMBER.fullmatch(line[start:end].strip()) for line in lines[1:])
+        follows_numbers = is_numbers and (is_named or start == spans[0][0])
+    return [cut for cut in cuts[: len(cuts) - needs_name] if cut >= spans[0][1]]
 
 
 def _at_places(cuts: Sequence[int], text: str) -> str:

@@ -122,7 +122,7 @@ class Head:
     def _is_note(self, row: _Row, following: _Row) -> bool:
         return (
             following.is_after_blank
-            or row.cells[0].startswith(("# ", "sep="))
+            or row.cells[0].startswith(("# ", "#\xa0", "sep="))
             or row.filled < following.filled - (not row.cells[0])
             or any(map(is_value, row.cells[1:]))
         )

@@ -71,7 +71,8 @@ def text_of(value: Any) -> str | None:
         return "true" if value else "false"
     if isinstance(value, float | np.floating):
         # Vertex sends every number as a float, and 1.0 must name the category that 1 does.
-        return str(int(value)) if value.is_integer() and abs(value) < 2**63 else str(value)
+        is_whole = value.is_integer() and math.fabs(value) < 2**63
+        return str(int(value) if is_whole else value)
     if isinstance(value, bytes):
         return value.decode()
     if isinstance(value, dt.timedelta):

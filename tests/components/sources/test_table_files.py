@@ -316,6 +316,8 @@ def header_of(path, expected=()):
         ("v;w\n1,5;2,5\n3,5;4,5\n", ["v", "w"]),
         ("land,2019,2020\nN,5,3\nY,7,1\n", ["land", "2019", "2020"]),
         ("0,1,2\n5,3,8\n7,1,2\n", ["0", "1", "2"]),
+        ("x y\n1.5 2\n3 4\n", ["x", "y"]),
+        ("# By Jo, and Al\nx y\n1.5 2\n3 4\n5 6\n", ["x", "y"]),
         ("full name\nJo Lee\nAl Roy\n", ["full name"]),
     ],
 )
@@ -335,6 +337,9 @@ def test_aligned_text_may_have_spaces_in_values_and_blank_fields(tmp_path):
     text = "city       unit_price  n\nNew York          1.5  1\nRome                   2\n"
     found = read(write(tmp_path / "a.txt", text), FEATURES)
     assert (found["city"], found["unit_price"]) == (["New York", "Rome"], [1.5, None])
+    frame = pd.DataFrame({"unit_price": [1.5, 20, 3], "city": ["Saint Malo", "Rome", "Oslo"]})
+    found = read(write(tmp_path / "b.txt", frame.to_string()), FEATURES)
+    assert (found["city"], found["unit_price"]) == (list(frame.city), [1.5, 20, 3])
 
 
 def test_quotes_that_join_two_rows_reject_them_and_real_lines_of_text_stay(tmp_path):
