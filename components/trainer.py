@@ -17,6 +17,7 @@ from components.base.step import Call, Step, StepExecutor, step_spec
 from modules.model import fitting, training
 from modules.model.card import CARD_SECTIONS
 from modules.model.export import export
+from modules.model.warm_start import WARM_START_FILE, WarmStart
 from modules.task import Task
 
 HISTORY_FILE = "history.json"
@@ -28,11 +29,13 @@ class Executor(StepExecutor):
         task, hyperparameters = call.task, _hyperparameters(call)
         most_rows = training.most_rows(fitting.tuned(task, hyperparameters).train)
         problem = transformed.problem_of(call, most_rows)
-        model, target, history = fitting.fit(problem, hyperparameters)
+        model, target, history, handed_on = fitting.fit(problem, hyperparameters, _base(call))
 
         transform = tft.TFTransformOutput(storage.literal(call.inputs["transform_graph"].uri))
         folder = path_utils.serving_model_dir(call.outputs["model"].uri)
         export(model, transform, _as_read(call), target, folder)
+        if handed_on:
+            storage.write_bytes(storage.join(folder, WARM_START_FILE), handed_on.to_bytes())
         _write_history(history, call.outputs["model_run"].uri)
 
 
@@ -44,7 +47,10 @@ class Trainer(Step, stock.Trainer):
             "raw_examples": standard_artifacts.Examples,
             "statistics": standard_artifacts.ExampleStatistics,
         },
-        optional_inputs={"hyperparameters": standard_artifacts.HyperParameters},
+        optional_inputs={
+            "hyperparameters": standard_artifacts.HyperParameters,
+            "base_model": standard_artifacts.Model,
+        },
     )
     EXECUTOR_SPEC = ExecutorClassSpec(Executor)
     SECTIONS = tuple(dict.fromkeys(CARD_SECTIONS + transformed.SECTIONS))
@@ -56,6 +62,15 @@ def _hyperparameters(call: Call) -> fitting.Hyperparameters:
         return {}
     path = storage.join(call.inputs["hyperparameters"].uri, HYPERPARAMETERS_FILE)
     return storage.read_json(path)["values"]
+
+
+def _base(call: Call) -> WarmStart | None:
+    """None if nothing is served, or if the base model hands on no weights."""
+    if "base_model" not in call.inputs:
+        return None
+    folder = path_utils.serving_model_dir(call.inputs["base_model"].uri)
+    path = storage.join(folder, WARM_START_FILE)
+    return WarmStart.from_bytes(storage.read_bytes(path)) if tf.io.gfile.exists(path) else None
 
 
 def _as_read(call: Call) -> Task:

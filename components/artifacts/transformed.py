@@ -29,6 +29,7 @@ from modules.model.fitting import Problem
 from modules.model.rows import Rows, Scattered
 from modules.model.spool import Spool
 from modules.model.training_data import SAMPLE_ROWS, TrainingData, sample_of
+from modules.preprocessing import CATEGORIES, SETS
 from modules.task import Task
 
 # What `problem_of` reads of the task.
@@ -54,7 +55,14 @@ def problem_of(call: Call, most_rows: int | None = None) -> Problem:
     blueprint = Blueprint.from_metadata(
         transform, hooks.stored_label(task), target.outputs, task.model, data.rows, sample
     )
-    return Problem(task, target, data, blueprint)
+    named = [] if hooks.has_own_preprocessing(task) else {CATEGORIES, SETS} & set(blueprint.sizes)
+    return Problem(task, target, data, blueprint, {n: _vocabulary(transform, n) for n in named})
+
+
+def _vocabulary(transform: tft.TFTransformOutput, name: str) -> np.ndarray:
+    """As hashes, since a model holds no value of the data."""
+    values = tf.constant(transform.vocabulary_by_name(name), tf.string)
+    return tf.strings.to_hash_bucket_fast(values, 2**63 - 1).numpy()
 
 
 def _mean_weight(name: str, seen: statistics.FeatureStatistics) -> float:

@@ -9,15 +9,16 @@ import scipy.optimize
 import scipy.special
 import tensorflow as tf
 
-from modules.model import linear
+from modules.model import fields, linear
 from modules.model.rows import Rows
 from modules.model.target import Target
 from modules.tensors import Tensors
 
 # How much log-likelihood it takes to move the shares far from where they start.
 _PRIOR_STRENGTH = 10
-# A member with a smaller share is not worth its time in prediction.
-_LEAST_SHARE = 0.1
+# A member with a smaller share is not worth its time in prediction, unless it is needed as a check
+# on the others because the validation rows are too few to show their outliers.
+_LEAST_SHARE, _TELLING_ROWS = 0.1, 2000
 _ROWS_A_MOMENT = 10
 _USUAL_DISAGREEMENT = 0.999
 
@@ -37,9 +38,11 @@ class Blend(keras.Model):
         self, members: Sequence[Member], validation: Rows, target: Target, timed: bool
     ) -> None:
         super().__init__()
-        # Rows of one moment share its luck, so they count as few.
-        rows = len(np.unique(validation.places)) * _ROWS_A_MOMENT if timed else validation.size
-        shares = _shares(members, validation, target, max(1, validation.size / rows))
+        guarded = len(members) == 3 and not target.classes and not timed
+        shares = _shares(members, validation, target, _discount(members, validation, target, timed))
+        if not guarded or validation.size >= _TELLING_ROWS:
+            shares[shares < _LEAST_SHARE] = 0
+        shares = (shares / shares.sum()).astype(np.float32)
         kept = [member for member, share in zip(members, shares, strict=True) if share]
         self._shares, self.models = shares[shares > 0], [member.model for member in kept]
         self.shares = {
@@ -47,7 +50,7 @@ class Blend(keras.Model):
         }
         outputs = np.stack([member.validation_outputs for member in kept])
         self._reach = None
-        if len(kept) == 3 and not target.classes and not timed:
+        if guarded and len(kept) == 3:
             distances = np.abs(outputs - np.median(outputs, axis=0)).max(axis=0)
             self._reach = float(np.quantile(distances, _USUAL_DISAGREEMENT))
         self.validation_outputs = self._combined(list(outputs)).numpy()
@@ -98,6 +101,17 @@ def _shares(
         return loss, shares * (slopes - shares @ slopes) + strength * (shares - prior)
 
     found = scipy.optimize.minimize(cost, np.log(prior), jac=True, method="L-BFGS-B")
-    shares = scipy.special.softmax(found.x)
-    shares[shares < _LEAST_SHARE] = 0
-    return (shares / shares.sum()).astype(np.float32)
+    return scipy.special.softmax(found.x)
+
+
+def _discount(members: Sequence[Member], validation: Rows, target: Target, timed: bool) -> float:
+    """How many validation rows it takes to tell as much as one independent, ordinary row."""
+    # Rows of one moment share its luck.
+    rows = len(np.unique(validation.places)) * _ROWS_A_MOMENT if timed else validation.size
+    if not target.classes and target.loss == "squared":
+        # With long tails, a few errors decide the loss. Normal errors have a kurtosis of 3.
+        outputs = np.mean([member.validation_outputs for member in members], axis=0)
+        squares = np.square(fields.numbers(outputs, target) - validation.labels)
+        squares = squares / target.deviation**2 + 1e-30
+        rows = min(rows, 3 * squares.sum() ** 2 / np.sum(squares**2))
+    return max(1.0, validation.size / rows)

@@ -20,10 +20,12 @@ CURVE_GAIN, GATE_GAIN = 3.0, 5.0
 class Ensemble(keras.layers.Layer):
     """In training each row goes to one member, so a step costs little more than one network's."""
 
+    NAME = "ensemble"
+
     def __init__(
         self, width: int, ranks: int, outputs: int, settings: ModelSection, rows: int
     ) -> None:
-        super().__init__()
+        super().__init__(name=self.NAME)
         room = min(MAX_MEMBERS, MEMBER_ROWS // rows, MEMBER_INPUTS // width)
         self._members, self._ranks = settings.members or max(1, room), ranks
         usual_dropout = DROPOUT if rows <= DROPOUT_ROWS else 0.0
@@ -37,7 +39,7 @@ class Ensemble(keras.layers.Layer):
         for fan_in, units in itertools.pairwise(widths):
             self.kernels.append(self._weight("kernel", fan_in, units, limit=fan_in**-0.5))
             self.biases.append(self._weight("bias", 1, units, limit=fan_in**-0.5))
-        # From zero, so that the untrained model makes the trivial guess.
+        # From zero, so that the untrained model predicts the baseline.
         self.head = self._weight("head_kernel", widths[-1], outputs)
 
     def call(self, values: tf.Tensor, ranks: tf.Tensor | None, training: bool = False) -> tf.Tensor:

@@ -1,6 +1,7 @@
 """From the transformed data to a finished model. Trainer and Tuner both come through here."""
 
 import dataclasses
+import hashlib
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ from modules.model.compiled import Compiled
 from modules.model.target import Target
 from modules.model.training import History
 from modules.model.training_data import TrainingData
+from modules.model.warm_start import WarmStart, row_keys
 from modules.preprocessing import number_columns
 from modules.task import Task
 
@@ -34,6 +36,8 @@ class Problem:
     target: Target
     data: TrainingData
     blueprint: Blueprint
+    # For an input that indexes a vocabulary, the hashes of its values.
+    vocabularies: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
 
 class Fitted(NamedTuple):
@@ -41,6 +45,8 @@ class Fitted(NamedTuple):
     # With its threshold and interval.
     target: Target
     history: History
+    # For a later model to start from. None without a network.
+    warm_start: WarmStart | None = None
 
 
 class Range(NamedTuple):
@@ -51,10 +57,12 @@ class Range(NamedTuple):
     log: bool = False
 
 
-def fit(problem: Problem, hyperparameters: Hyperparameters) -> Fitted:
+def fit(
+    problem: Problem, hyperparameters: Hyperparameters, base: WarmStart | None = None
+) -> Fitted:
     problem = _with(problem, hyperparameters)
-    model, held_out, history = _fit_families(problem, finish=True)
-    label, target, validation = problem.task.label, problem.target, problem.data.validation
+    (model, target, history, handed_on), held_out = _fit_families(problem, base, finish=True)
+    label, validation = problem.task.label, problem.data.validation
     if label.threshold:
         probabilities = tf.sigmoid(held_out[:, 0] + target.prior_logits[0]).numpy()
         threshold = decisions.chosen_threshold(
@@ -65,12 +73,12 @@ def fit(problem: Problem, hyperparameters: Hyperparameters) -> Fitted:
         model, target = intervals.with_interval(
             model, held_out, label.interval, problem.data, target, problem.blueprint.sizes
         )
-    return Fitted(model, target, history)
+    return Fitted(model, target, history, handed_on)
 
 
 def validation_loss(problem: Problem, hyperparameters: Hyperparameters) -> float:
     """Of the model that these would give, before it learns from the validation rows."""
-    model, held_out, history = _fit_families(_with(problem, hyperparameters), finish=False)
+    (model, _, history, _), held_out = _fit_families(_with(problem, hyperparameters), None, False)
     if isinstance(model, Compiled):
         return history.validation_loss[history.steps.index(history.kept_step)]
     validation = problem.data.validation
@@ -124,7 +132,8 @@ def _with(problem: Problem, hyperparameters: Hyperparameters) -> Problem:
             " read it. Name a setting, such as train.learning_rate."
         )
     blueprint = dataclasses.replace(problem.blueprint, settings=task.model, hyperparameters=own)
-    return Problem(task, problem.target, problem.data.rewound(task.train.seed), blueprint)
+    data = problem.data.rewound(task.train.seed)
+    return dataclasses.replace(problem, task=task, data=data, blueprint=blueprint)
 
 
 def _has_own_model(task: Task) -> bool:
@@ -134,6 +143,10 @@ def _has_own_model(task: Task) -> bool:
 def _families(problem: Problem) -> list[str]:
     task = problem.task
     if task.model.families:
+        if "network" not in task.model.families and task.train.warm_start:
+            raise InputError(
+                'train.warm_start continues a network. Add "network" to model.families.'
+            )
         return list(task.model.families)
     alone = _has_own_model(task) or task.train.max_steps is not None
     too_many = problem.target.outputs > boosting.MAX_OUTPUTS
@@ -150,13 +163,15 @@ def _clocks(problem: Problem) -> Clocks | None:
     return Clocks.found_in(problem.data.sample_rows(), date_parts)
 
 
-def _fit_families(problem: Problem, finish: bool) -> tuple[keras.Model, np.ndarray, History]:
+def _fit_families(
+    problem: Problem, base: WarmStart | None, finish: bool
+) -> tuple[Fitted, np.ndarray]:
     """Also gives the model's outputs for the validation rows, from before it learned them."""
     task, data, families = problem.task, problem.data, _families(problem)
     keras.backend.clear_session(free_memory=False)
     keras.utils.set_random_seed(task.train.seed)
     clocks = _clocks(problem)
-    members, history, booster = [], History(), None
+    members, history, booster, handed_on = [], History(), None, None
     if "trees" in families:
         booster = boosting.Booster(
             data, problem.target, problem.blueprint.sizes, clocks, task.model, task.train.seed
@@ -170,17 +185,19 @@ def _fit_families(problem: Problem, finish: bool) -> tuple[keras.Model, np.ndarr
     with ThreadPoolExecutor() as pool:
         growing = [pool.submit(booster.fit, kind, finish) for kind in kinds if booster]
         if "network" in families:
-            network, history = _fit_network(problem, clocks, finish)
+            network, history, handed_on = _fit_network(problem, clocks, base, finish)
             members.append(network)
         members += [trees.result()() for trees in growing]
-    if len(members) == 1:
-        return members[0].model, members[0].validation_outputs, history
-    blend = Blend(members, data.validation, problem.target, timed=data.places == "times")
-    history.blend = blend.shares
-    return blend, blend.validation_outputs, history
+    model, held_out = members[0].model, members[0].validation_outputs
+    if len(members) > 1:
+        model = Blend(members, data.validation, problem.target, timed=data.places == "times")
+        history.blend, held_out = model.shares, model.validation_outputs
+    return Fitted(model, problem.target, history, handed_on), held_out
 
 
-def _fit_network(problem: Problem, clocks: Clocks | None, finish: bool) -> tuple[Member, History]:
+def _fit_network(
+    problem: Problem, clocks: Clocks | None, base: WarmStart | None, finish: bool
+) -> tuple[Member, History, WarmStart]:
     task, target, data, blueprint = problem.task, problem.target, problem.data, problem.blueprint
     if clocks and not _has_own_model(task):
         seen = blueprint.sample()
@@ -192,8 +209,22 @@ def _fit_network(problem: Problem, clocks: Clocks | None, finish: bool) -> tuple
     with hooks.blaming_module():
         if model.compiled or getattr(model, "output_shape", None) == (None, target.outputs + 1):
             model = Compiled(model, target, data.validation)
-        loop = training.train(model, target, data, task.train)
+        if not model.built:
+            model(data.validation.part(0, 1).features)
+        recipe, keys = _recipe(problem), row_keys(model, problem.vocabularies)
+        earlier_steps = None
+        if base and base.recipe == recipe and base.restore(model, keys):
+            earlier_steps = base.steps
+        loop = training.train(model, target, data, task.train, earlier_steps)
+        handed_on = WarmStart(recipe, loop.steps_learned, loop.trainable_weights(), keys)
         held_out = loop.outputs(data.validation)
         if finish:
             loop.finish()
-    return Member("network", model, held_out, prior=0.4), loop.history
+    return Member("network", model, held_out, prior=0.4), loop.history, handed_on
+
+
+def _recipe(problem: Problem) -> str:
+    """What gives the weights their meaning, and keeps the validation rows the same ones."""
+    target = problem.target
+    parts = problem.task.only("features", "split", "module"), problem.task.label.column
+    return hashlib.sha256(repr((parts, target.classes, target.loss)).encode()).hexdigest()

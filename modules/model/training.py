@@ -22,7 +22,8 @@ FIXED_ROUNDS = 5
 SMALL_TABLE_ROWS = 10_000
 # There are more rows then, and the rate falls.
 REFIT_LENGTH = 1.2
-# Under a time split they are the latest rows, so a larger table goes on with them for a while.
+# Under a time split they are the latest rows, so a larger table goes on with them for a while,
+# as does a small one after a warm start.
 CATCH_UP_LENGTH = 0.3
 BATCH_ROWS = 512
 SHORTEST_ROUND = 10
@@ -30,7 +31,7 @@ SHORTEST_ROUND = 10
 ROUND_GROWTH = 0.15
 # Weights are averaged over about three rounds, from several snapshots in each.
 SNAPSHOTS, SNAPSHOT_WEIGHT = 4, 0.15
-PATIENCE_ROUNDS, PATIENCE_STEPS = 3, 200
+PATIENCE_ROUNDS, PATIENCE_STEPS, WARM_PATIENCE_STEPS = 3, 200, 60
 # A smaller share of the first validation loss is no gain.
 LEAST_GAIN = 2e-4
 # Training ends here at the latest; a table so large that it needs more gets MAX_EPOCHS.
@@ -47,6 +48,7 @@ class History:
     metrics: dict[str, list[float]] = field(default_factory=dict)
     # The share of each family of models in the blend.
     blend: dict[str, float] = field(default_factory=dict)
+    warm_start: bool = False
 
 
 def most_rows(settings: Train) -> int | None:
@@ -55,9 +57,18 @@ def most_rows(settings: Train) -> int | None:
     return None if steps is None else steps * (settings.batch_size or BATCH_ROWS)
 
 
-def train(model: keras.Model, target: Target, data: TrainingData, settings: Train) -> "Loop":
-    """Learns from the fit part alone. `Loop.finish` then adds the validation part."""
-    loop = Loop(model, target, data, settings)
+def train(
+    model: keras.Model,
+    target: Target,
+    data: TrainingData,
+    settings: Train,
+    earlier_steps: int | None = None,
+) -> "Loop":
+    """Learns from the fit part alone. `Loop.finish` then adds the validation part.
+
+    After a warm start, `earlier_steps` is how many it took to learn the weights from nothing.
+    """
+    loop = Loop(model, target, data, settings, earlier_steps)
     if settings.max_steps is not None:
         _train_exactly(loop, settings.max_steps)
         return loop
@@ -81,6 +92,7 @@ def _train_until_no_gain(loop: "Loop", epoch: int, most_steps: int) -> None:
     best_loss, best_weights = math.inf, model.get_weights()
     average = loop.trainable_weights()
     idle_rounds = last_gain = 0
+    patience = WARM_PATIENCE_STEPS if history.warm_start else PATIENCE_STEPS
     while loop.steps < most_steps:
         length = max(SHORTEST_ROUND, epoch // 20, ROUND_GROWTH * loop.steps) / SNAPSHOTS
         losses = []
@@ -96,7 +108,7 @@ def _train_until_no_gain(loop: "Loop", epoch: int, most_steps: int) -> None:
             idle_rounds, last_gain = 0, loop.steps
         if loss < best_loss:
             best_loss, best_weights, history.kept_step = loss, model.get_weights(), loop.steps
-        if idle_rounds >= PATIENCE_ROUNDS and loop.steps - last_gain >= PATIENCE_STEPS:
+        if idle_rounds >= PATIENCE_ROUNDS and loop.steps - last_gain >= patience:
             break
         loop.set_trainable_weights(latest)
     model.set_weights(best_weights)
@@ -109,10 +121,15 @@ def _falling_rates(steps: int) -> np.ndarray:
 
 class Loop:
     def __init__(
-        self, model: keras.Model, target: Target, data: TrainingData, settings: Train
+        self,
+        model: keras.Model,
+        target: Target,
+        data: TrainingData,
+        settings: Train,
+        earlier_steps: int | None = None,
     ) -> None:
-        self.model = model
-        self.history = History()
+        self.model, self._earlier_steps = model, earlier_steps or 0
+        self.history = History(warm_start=earlier_steps is not None)
         self.steps = 0
         self._target, self._data, self._settings = target, data, settings
         usual_rows = BATCH_ROWS // 2 if data.rows <= SMALL_TABLE_ROWS else BATCH_ROWS
@@ -124,7 +141,9 @@ class Loop:
         if not model.built:
             model(self._validation[0].features)
         self._variables = model.trainable_variables
-        self._refits = settings.max_steps is None and data.rows <= SMALL_TABLE_ROWS
+        small = data.rows <= SMALL_TABLE_ROWS
+        self._finishes = settings.max_steps is None and (small or data.places == "times")
+        self._refits = self._finishes and small and not self.history.warm_start
         self._initial = model.get_weights() if self._refits else []
         own = model.inner.optimizer if isinstance(model, Compiled) else None
         self.has_own_optimizer = own is not None
@@ -140,6 +159,10 @@ class Loop:
         self._validate = tf.function(
             lambda rows: self._loss(rows, training=False), [rows], autograph=False
         )
+
+    @property
+    def steps_learned(self) -> int:
+        return max(self._earlier_steps, self.history.kept_step)
 
     def run(self, rate_shares: np.ndarray) -> float:
         """Takes one step for each share of the learning rate, and returns the mean loss."""
@@ -171,13 +194,13 @@ class Loop:
 
     def finish(self) -> None:
         """Learns from the validation rows too, where they matter."""
-        length = self.history.kept_step
+        length = self.steps_learned
         if self._refits:
             self.model.set_weights(self._initial)
             self._optimizer.reset()
             self._learn_from(self._data.everything())
             self.run(_falling_rates(math.ceil(length * REFIT_LENGTH)))
-        elif self._data.places == "times" and self._settings.max_steps is None:
+        elif self._finishes:
             self._learn_from(self._data.everything())
             self.run(np.linspace(1, 0, math.ceil(length * CATCH_UP_LENGTH), endpoint=False))
 

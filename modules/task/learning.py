@@ -41,3 +41,5 @@ class Train(Section):
     learning_rate: float = Field(0.008, gt=0)
     weight_decay: float = Field(0.05, ge=0)
     seed: int = 0
+    # The network starts from the served model's weights.
+    warm_start: bool = False

@@ -1,11 +1,14 @@
 """The default model and the label's settings, on synthetic arrays."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 import tensorflow as tf
 
 from modules.errors import InputError
-from modules.model import decisions, fitting
+from modules.model import decisions, fields, fitting
+from modules.model.warm_start import WarmStart
 from modules.task.label import WantedPrecision, WantedRecall
 from tests.modules.model.problems import predicted, problem_of
 
@@ -154,6 +157,30 @@ def test_a_handful_of_rows_gives_a_model(labels, rows):
     x = np.arange(len(labels), dtype=float)[:, None]
     found, _ = predicted({"numbers": x}, labels, rows, **TREES)
     assert np.isfinite(found.get("probability", found["y"])).all()
+
+
+def test_a_warm_start_keeps_what_each_category_taught_when_the_vocabulary_changes(random):
+    shops, effects = random.integers(0, 30, (2000, 1)), random.normal(size=30)
+    labels = effects[shops[:, 0]]
+
+    def fit(vocabulary, steps, base=None, **sections):
+        ids = np.argsort(vocabulary)[shops]
+        problem, others = problem_of(
+            {"categories": ids}, labels, 1500, train={"max_steps": steps}, **sections
+        )
+        problem = dataclasses.replace(problem, vocabularies={"categories": vocabulary + 1000})
+        fitted = fitting.fit(problem, {}, base)
+        found = fields.numbers(fitted.model(others.features), fitted.target).numpy()
+        return rmse(found, labels), fitted
+
+    error, first = fit(np.arange(30), 150)
+    base = WarmStart.from_bytes(first.warm_start.to_bytes())
+    warm_error, second = fit(random.permutation(35), 1, base)
+    assert second.history.warm_start
+    assert warm_error == pytest.approx(error, abs=0.01)
+    assert error < 0.1
+    # Under another split, the validation rows would be ones that the weights had learned.
+    assert not fit(np.arange(30), 1, base, split={"seed": 1})[1].history.warm_start
 
 
 def test_hyperparameters_change_the_validation_loss_and_are_checked(random):
