@@ -49,7 +49,7 @@ def problem_of(call: Call, most_rows: int | None = None) -> Problem:
     target = statistics.target(label, seen[label.column])
     mean_weight = _mean_weight(label.weight, seen[label.weight]) if label.weight else 1.0
     uris = call.inputs["examples"].uri, call.inputs["raw_examples"].uri
-    data = _Reader(task, *uris, transform, target.classes, mean_weight).training_data(most_rows)
+    data = Reader(task, *uris, transform, target.classes, mean_weight).training_data(most_rows)
     target = objective.refined(target, label, data.fit.first, seen[label.column].num_stats.min)
     sample = functools.partial(sample_of, data, target)
     blueprint = Blueprint.from_metadata(
@@ -75,7 +75,7 @@ def _mean_weight(name: str, seen: statistics.FeatureStatistics) -> float:
     return float(numbers.mean)
 
 
-class _Reader:
+class Reader:
     def __init__(
         self,
         task: Task,

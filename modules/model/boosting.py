@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from modules.errors import InputError
 from modules.model import design as designs
-from modules.model import linear
+from modules.model import folds, linear
 from modules.model.blend import Member
 from modules.model.clocks import Clocks
 from modules.model.design import Design, Encoding
@@ -26,9 +26,8 @@ from modules.tensors import Tensors
 MAX_OUTPUTS = 20
 # The trees learn from a sample of at most this many cells, which bounds their time and memory.
 _MAX_CELLS, _MAX_ROWS = 3_000_000, 250_000
-_FOLDS, _TIME_FOLDS = 5, 3
-# Folds are scored until they hold this many rows, or have fitted this many cells.
-_SCORED_ROWS, _FOLD_CELLS = 6000, 1_000_000
+# Further folds are scored only while all of them together fit at most this many cells.
+_FOLD_CELLS = 1_000_000
 _LARGE_TABLE_ROWS = 12_000
 _ROUNDS_A_CHECK, _PATIENCE_CHECKS = 5, 6
 # The rate has doubled after this many rounds. Noisy data stops early, after fine steps, and clean
@@ -40,8 +39,6 @@ _SPARE_LOSS, _SPARE_GAIN = 0.004, 0.005
 _SKEWED = 1.0
 # Under a time split, steady growth carries on to this multiple of the highest label.
 _MOST_GROWTH = 100
-
-Fold = tuple[np.ndarray, np.ndarray]
 
 
 class Boosted(Fixed):
@@ -96,8 +93,13 @@ class Booster:
         self.effects = designs.effects_of(self.labels, len(target.classes))
         self.hashes = places.astype(np.int64) if data.places == "groups" else self._row_hashes()
         most_folds = max(1, _FOLD_CELLS // (width * len(places)))
-        folds = self._time_folds(places) if data.places == "times" else self._folds()
-        self.folds = list(folds)[:most_folds]
+        validating = np.arange(len(places)) < self._validation_rows
+        divided = (
+            folds.by_time(validating, places)
+            if data.places == "times"
+            else folds.by_hash(validating, self.hashes)
+        )
+        self.folds = list(divided)[:most_folds]
         self.losses = linear.traced_losses(target)
         # An amount may be a product of effects rather than their sum. Then its log is modelled.
         self.is_amount = target.never_negative and target.loss == "squared"
@@ -135,7 +137,9 @@ class Booster:
 
     @property
     def _most_rounds(self) -> int:
-        return max(1, int(self.settings.trees / self.target.outputs**0.5))
+        """A round has a tree for each output. Beside a small table's ensemble, trees are quick."""
+        large = len(self.labels) > _LARGE_TABLE_ROWS
+        return max(1, int(self.settings.trees / self.target.outputs ** (0.8 if large else 0.5)))
 
     def _start_from_linear(self, fits: list["_Fit"], held: list[np.ndarray]) -> float:
         """Gives each fold the best kind of linear model, and returns its penalty."""
@@ -187,32 +191,6 @@ class Booster:
         numbers, _, slots = self._columns(with_linear=False)
         values = np.c_[numbers, slots, self.labels, np.full(len(slots), self.seed)]
         return tf.fingerprint(values).numpy().view("<u4")[:, 0].astype(np.int64)
-
-    def _folds(self) -> Iterator[Fold]:
-        """The first holds the validation rows and, if those are few, as many again."""
-        count = len(self.labels)
-        validating = np.arange(count) < self._validation_rows
-        if self._validation_rows >= _SCORED_ROWS / 2:
-            yield np.flatnonzero(~validating), np.flatnonzero(validating)
-            return
-        numbers = np.where(validating, 0, (self.hashes % (2 * _FOLDS - 1) + 1) // 2)
-        numbers = numbers if numbers.any() else (~validating).astype(int)
-        for number in range(min(_FOLDS, math.ceil(_SCORED_ROWS * _FOLDS / count))):
-            if np.any(numbers == number):
-                yield np.flatnonzero(numbers != number), np.flatnonzero(numbers == number)
-
-    def _time_folds(self, times: np.ndarray) -> Iterator[Fold]:
-        """Each is later than the rows that predict it: the validation rows, then tenths before."""
-        validating = np.arange(len(times)) < self._validation_rows
-        yield np.flatnonzero(~validating), np.flatnonzero(validating)
-        times = np.where(validating, np.inf, np.nan_to_num(times, nan=-np.inf))
-        ordered, end = np.sort(times[~validating]), np.inf
-        for number in range(1, _TIME_FOLDS):
-            start = ordered[len(ordered) * (9 - number) // 9]
-            earlier, held = times < start, (times >= start) & (times < end)
-            if earlier.any() and held.any():
-                yield np.flatnonzero(earlier), np.flatnonzero(held)
-            end = start
 
 
 class _Fit:

@@ -13,9 +13,10 @@ from runners.cli import run_command
 
 ROWS = 800
 TASK = """
-label = { column = "y", type = "number" }
+label = { column = "y", type = "number", weight = "trust", interval = 0.8 }
 source.data = "table.parquet"
 train.max_steps = 400
+model = { families = ["network", "trees"], trees = 100 }
 
 [features]
 crosses = [["shop", "x"], ["day", "open", "note"]]
@@ -48,6 +49,7 @@ def work(tmp_path_factory):
     columns = {
         "y": 2 * x + 3 * (shop == "North") + 4 * ~np.is_busday(days) + 2 * (notes == "very late"),
         "x": x,
+        "trust": np.arange(ROWS) % 3 + 1,
         "heavy": generator.lognormal(0, 6, ROWS),
         "huge": generator.choice([0, 1e30, -3e38, 3e38], ROWS),
         "constant": np.full(ROWS, 7.0),
@@ -113,6 +115,14 @@ def test_unseen_and_absent_values_give_an_ordinary_prediction(predict):
     assert -1 < predict(**dict.fromkeys(ORDINARY)) < 6
     assert predict(day="next week", seen="9") == predict(day=None, seen=None)
     assert abs(predict(x=3e38, heavy=-3e38)) < 25
+
+
+def test_a_prediction_has_bounds_and_no_rows_need_no_special_care(work):
+    predictor = Predictor(str(work / "serving" / "1"))
+    rows = predictor.example_rows()
+    found = predictor.predict(rows).to_pandas()
+    assert ((found["lower"] < found["prediction"]) & (found["prediction"] < found["upper"])).all()
+    assert predictor.predict(rows.slice(0, 0)).num_rows == 0
 
 
 def test_the_analysis_uses_the_values_present(work):

@@ -49,6 +49,22 @@ def test_sets_vectors_and_unseen_indices_are_learned(random, family):
     assert rmse(found["y"], labels) < 0.25
 
 
+def test_categories_alone_are_learned_and_a_groups_own_label_is_not(random):
+    groups, colours = np.repeat(np.arange(150), 10), random.integers(0, 3, 1500)
+    labels = 2 * colours + random.normal(size=150)[groups]
+    features = {"categories": np.c_[groups, 300 + colours]}
+    found, _ = predicted(features, labels, 1200, places=groups, kind="groups", **TREES)
+    assert rmse(found["y"], 2.0 * colours) < 0.3
+
+
+def test_text_alone_is_left_to_the_network(random):
+    labels = random.choice(["no", "yes"], 300)
+    terms = tf.ragged.constant([[int(label == "yes")] for label in labels], tf.int64).to_sparse()
+    found, fitted = predicted({"terms": terms}, labels, 250, **SHORT)
+    assert not fitted.history.blend
+    assert np.array_equal(found["y"].astype(str), labels[250:])
+
+
 def test_a_label_far_from_zero_keeps_its_precision(random):
     x = random.normal(size=(1000, 1))
     labels = 1.7e9 + 30 * x[:, 0]
