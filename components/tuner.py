@@ -3,8 +3,11 @@
 import math
 import time
 from collections.abc import Callable, Iterator
+from statistics import NormalDist
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import ArrayLike
 from tfx import components as stock
 from tfx.dsl.components.base.executor_spec import ExecutorClassSpec
 from tfx.types import standard_artifacts
@@ -22,6 +25,8 @@ if TYPE_CHECKING:
 Space = Callable[["optuna.Trial"], object]
 # Drawn at random, before the search begins to favour what has done well.
 _RANDOM_TRIALS = 8
+# How often the defaults may give way to a search in which no trial is really better.
+_LUCK = 0.2
 
 
 class Executor(StepExecutor):
@@ -54,14 +59,17 @@ class Tuner(Step, stock.Tuner):
 
 
 def search(
-    loss_of: Callable[[dict[str, Any]], float],
+    losses_of: Callable[[dict[str, Any]], ArrayLike],
     space: Space,
     tune: Tune,
     seed: int,
     tries_defaults: bool,
     clock: Callable[[], float] = time.monotonic,
 ) -> list[Trial]:
-    """Every trial, with the best one chosen. One that fails, as by diverging, is passed over."""
+    """Every trial, with the best one chosen. One that fails, as by diverging, is passed over.
+
+    `losses_of` gives the loss of each validation row, or only their mean.
+    """
     import optuna  # Most runs do without it.
 
     study = optuna.create_study(
@@ -70,16 +78,23 @@ def search(
         )
     )
     done: list[Trial] = []
+    defaults, eligible = None, set()
     for number in _within_budget(tune, clock):
         asked = None if tries_defaults and number == 1 else study.ask()
         values = _values(space, asked) if asked else {}
         started, score, error = clock(), None, None
         try:
-            score = loss_of(values)
+            losses = np.atleast_1d(losses_of(values))
+            score = float(losses.mean())
         except InputError as failure:
             error = str(failure)
         if score is not None and not math.isfinite(score):
             score, error = None, "The validation loss is not a number."
+        if score is not None:
+            if not asked:
+                defaults = losses
+            if not asked or defaults is None or _is_beyond_luck(defaults - losses, tune.trials):
+                eligible.add(number)
         if asked:
             # Told as the worst of losses, so that the search keeps away from it.
             study.tell(asked, math.inf if score is None else score)
@@ -89,10 +104,16 @@ def search(
                 trial_id=number, hyperparameters=values, score=score, error=error, seconds=seconds
             )
         )
-    best = min(done, key=lambda trial: math.inf if trial.score is None else trial.score)
-    if best.score is None:
-        raise InputError(f"Every trial of the Tuner failed. The first: {best.error}")
+    if not eligible:
+        raise InputError(f"Every trial of the Tuner failed. The first: {done[0].error}")
+    best = min((done[number - 1] for number in sorted(eligible)), key=lambda t: t.score or 0)
     return [trial.model_copy(update={"chosen": trial is best}) for trial in done]
+
+
+def _is_beyond_luck(gains: np.ndarray, trials: int) -> bool:
+    """On few rows, the luckiest of many trials beats the defaults, and is worse on new data."""
+    margin = NormalDist().inv_cdf(1 - _LUCK / trials)
+    return bool(gains.mean() > margin * gains.std() / math.sqrt(len(gains)))
 
 
 def _within_budget(tune: Tune, clock: Callable[[], float]) -> Iterator[int]:

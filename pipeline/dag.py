@@ -107,8 +107,7 @@ def build_pipeline(whole_task: Task, context: RunContext) -> Pipeline:
     tuner = Tuner(tuned_task, **training_data) if task.tune.trials else None
     tuned = tuner.outputs if tuner else {}
 
-    starts_warm = getattr(task.train, "warm_start", False)
-    base = ServedModel(task, **served) if starts_warm else None
+    base = ServedModel(task, **served) if task.train.warm_start else None
     if base:
         base.add_upstream_node(transform)
     warm = {"base_model": base.outputs["served_model"]} if base else {}

@@ -72,6 +72,19 @@ def test_the_tasks_own_settings_stay_when_no_trial_beats_them():
     )
 
 
+@pytest.mark.parametrize(("true_gain", "changes"), [(0, range(8)), (0.5, range(18, 21))])
+def test_the_tasks_own_settings_give_way_to_a_gain_and_seldom_to_luck(true_gain, changes):
+    def changed(seed):
+        generator = np.random.default_rng(seed)
+
+        def losses(values):
+            return 5 + generator.normal(-true_gain, 1, 80) * bool(values)
+
+        return chosen(search(losses, space, Tune(trials=8), seed, True)).trial_id != 1
+
+    assert sum(map(changed, range(20))) in changes
+
+
 def test_no_trial_starts_that_would_overrun_the_budget():
     minutes = []
 
