@@ -76,14 +76,16 @@ def fit(
     return Fitted(model, target, history, handed_on)
 
 
-def validation_loss(problem: Problem, hyperparameters: Hyperparameters) -> float:
-    """Of the model that these would give, before it learns from the validation rows."""
+def validation_loss(problem: Problem, hyperparameters: Hyperparameters) -> np.ndarray:
+    """Each row's, before the model learns from them. A compiled loss gives only their mean."""
     (model, _, history, _), held_out = _fit_families(_with(problem, hyperparameters), None, False)
     if isinstance(model, Compiled):
-        return history.validation_loss[history.steps.index(history.kept_step)]
+        # After no steps at all, the history is empty.
+        kept = history.steps.index(history.kept_step) if history.steps else None
+        return np.array([np.inf if kept is None else history.validation_loss[kept]])
     validation = problem.data.validation
     losses = objective.row_losses(tf.constant(held_out), validation.labels, problem.target)
-    return float(tf.reduce_mean(losses * validation.weights))
+    return (losses * validation.weights).numpy()
 
 
 def default_space(problem: Problem) -> dict[str, Range | list[Any]]:

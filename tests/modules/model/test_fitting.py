@@ -202,9 +202,9 @@ def test_a_warm_start_keeps_what_each_category_taught_when_the_vocabulary_change
 def test_hyperparameters_change_the_validation_loss_and_are_checked(random):
     x = random.normal(size=(600, 2))
     problem, _ = problem_of({"numbers": x}, x.prod(axis=1), 600, **TREES)
-    usual = fitting.validation_loss(problem, {})
-    assert fitting.validation_loss(problem, {"model.leaves": 2}) > 1.5 * usual
-    assert fitting.validation_loss(problem, {}) == usual
+    usual = fitting.validation_loss(problem, {}).mean()
+    assert fitting.validation_loss(problem, {"model.leaves": 2}).mean() > 1.5 * usual
+    assert fitting.validation_loss(problem, {}).mean() == usual
     assert all(name.startswith("model.") for name in fitting.default_space(problem))
     for wrong in ({"model.leaves": 1}, {"units": 3}):
         with pytest.raises(InputError, match=next(iter(wrong))):
