@@ -1,6 +1,7 @@
 """Transform: tf.Transform analyses the training split, then its graph maps whole shards."""
 
 import contextlib
+import functools
 import json
 import math
 import posixpath
@@ -100,7 +101,8 @@ def _analyse(
     beam_flags: Sequence[str],
     temp_dir: str,
 ) -> None:
-    preprocessing_fn = hooks.preprocessing_fn(task, found)
+    feed = hooks.choose_feed(task, found)
+    found = found.model_copy(update={"from_label": list(feed.dropped)})
     storage.write_bytes(storage.join(graph_uri, SURVEY_FILE), found.model_dump_json().encode())
     metadata_io.write_metadata(
         tft.DatasetMetadata(_raw_schema(task, found.inputs)),
@@ -113,7 +115,7 @@ def _analyse(
         batches = pipeline | "Read" >> read | beam.FlatMap(_analysed_batches, task, found.inputs)
         _ = (
             (batches, _adapter_config(task, found.inputs))
-            | tft_beam.AnalyzeDataset(preprocessing_fn)
+            | tft_beam.AnalyzeDataset(functools.partial(hooks.preprocess, task, feed=feed))
             | tft_beam.WriteTransformFn(graph_uri)
         )
 

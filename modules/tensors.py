@@ -27,9 +27,9 @@ def per_distinct(values: tf.Tensor, convert: Callable[[tf.Tensor], tf.Tensor]) -
     return tf.gather(convert(distinct), tf.reshape(positions, [-1, *values.shape[1:]]))
 
 
-def with_size(ids: tf.Tensor, size: int) -> tf.Tensor:
+def with_size(ids: tf.Tensor, size: int | tf.Tensor) -> tf.Tensor:
     """Records in the transformed metadata that `ids` are categories from 0 to `size` - 1."""
-    bounds = tf.constant(0, tf.int64), tf.constant(size - 1, tf.int64)
+    bounds = tf.constant(0, tf.int64), tf.cast(size - 1, tf.int64)
     schema_inference.set_tensor_schema_override(ids, *bounds)
     return ids
 

@@ -30,6 +30,7 @@ REJECTS_FOLDER = "rejects"
 _REJECTS_SHOWN = 3
 # In a shard's metadata: the columns that are lists as canonical rows too.
 _LIST_COLUMNS = b"list_columns"
+_SHORT_CELL_BYTES = 32
 
 
 class RowCounts(BaseModel, frozen=True):
@@ -190,11 +191,11 @@ def shuffled_order(shard: str, rows: int) -> np.ndarray:
 
 
 def pieces(rows: pa.RecordBatch, most_rows: int, most_bytes: int) -> list[pa.RecordBatch]:
-    """Consecutive slices. The limit of bytes is for text and lists, which have no fixed size."""
+    """Consecutive slices. The limit of bytes is for long cells, of text and lists."""
     count = math.ceil(len(rows) / most_rows)
     if count == 1 and len(rows) > 1 and rows.get_total_buffer_size() > most_bytes:
-        varying = sum(column.nbytes for column in rows if not pa.types.is_primitive(column.type))
-        count = math.ceil(varying / most_bytes)
+        long = sum(max(0, column.nbytes - _SHORT_CELL_BYTES * len(rows)) for column in rows)
+        count = math.ceil(long / most_bytes)
     if count <= 1:
         return [rows]
     size = math.ceil(len(rows) / count)

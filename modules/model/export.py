@@ -78,10 +78,12 @@ def _save(model: keras.Model, transform: Any, card: ModelCard, folder: str) -> N
     # Variables alone: saving Keras's own objects would trace every layer again.
     module = tf.Module()
     module.weights = [variable.value for variable in model.variables]
-    module.transform, module.predict_canonical = transform, predict_canonical
+    # All are traced here: saving would trace the functions that they share a second time.
+    module.transform = transform
+    module.predict_canonical = predict_canonical.get_concrete_function()
     signatures = {
         DEFAULT_SIGNATURE: predict.get_concrete_function(dense),
-        EXAMPLES_SIGNATURE: predict_examples,
+        EXAMPLES_SIGNATURE: predict_examples.get_concrete_function(),
     }
     options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
     tf.saved_model.save(module, folder, signatures, options)

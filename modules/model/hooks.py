@@ -35,12 +35,11 @@ _REFUSED = {
 }
 
 
-def preprocessing_fn(task: Task, survey: Survey) -> Callable[[Tensors], Tensors]:
-    """For tf.Transform."""
-    traced = functools.partial(_own_features, task)
-    own_one = has_own_preprocessing(task)
-    feed = own.choose_feed(traced, task, survey, is_stock(task)) if own_one else None
-    return functools.partial(preprocess, task, feed=feed)
+def choose_feed(task: Task, survey: Survey) -> own.Feed:
+    """How `preprocess` is to call the task's own function, if it has one."""
+    if not has_own_preprocessing(task):
+        return own.Feed(survey)
+    return own.choose_feed(functools.partial(_own_features, task), task, survey, is_stock(task))
 
 
 # AutoGraph would rewrite all of tf.Transform on each of several traces, for seconds.

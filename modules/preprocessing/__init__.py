@@ -181,7 +181,7 @@ def _prefixes(names: list[str]) -> tf.Tensor:
 
 def _vocabulary_indices(tokens: tf.Tensor, name: str) -> tf.Tensor:
     """One vocabulary of `column=value`. A value seen once, or never, gets the last index."""
-    distinct, _, counts = tf.unique_with_counts(tf.reshape(tokens, [-1]))
+    distinct, places, counts = tf.unique_with_counts(tf.reshape(tokens, [-1]))
     # Beam counts value by value, so it is spared the lone values of a batch that has very many.
     counted = (counts > 1) | (tf.size(distinct) < _CROWDED_BATCH)
     vocabulary = tft.vocabulary(
@@ -191,7 +191,11 @@ def _vocabulary_indices(tokens: tf.Tensor, name: str) -> tf.Tensor:
         frequency_threshold=2,
         vocab_filename=name,
     )
-    return tft.apply_vocabulary(tokens, vocabulary, num_oov_buckets=1)
+    # Each distinct value is looked up once, as the exported graph must fingerprint it first.
+    indices = tft.apply_vocabulary(distinct, vocabulary, num_oov_buckets=1)
+    # An empty vocabulary's file has one line.
+    size = tf.maximum(tft.experimental.get_vocabulary_size_by_name(name), 1) + 1
+    return with_size(tf.gather(indices, tf.reshape(places, [-1, *tokens.shape[1:]])), size)
 
 
 def _hashed_crosses(crosses: list[list[tf.Tensor]]) -> tf.Tensor:

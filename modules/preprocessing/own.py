@@ -2,7 +2,6 @@
 
 import dataclasses
 import inspect
-import logging
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -67,8 +66,6 @@ def choose_feed(
         except InputError as error:
             failures.append(error)
             continue
-        if dropped:
-            logging.warning("Not features, as they depend on the label: %s", ", ".join(dropped))
         return dataclasses.replace(feed, dropped=dropped)
     raise InputError(f"{failures[0]}\n{_types_given(task, survey, stock)}") from failures[0]
 

@@ -33,6 +33,8 @@ class Survey(BaseModel, frozen=True):
     incomplete: list[str] = []
     numeric: list[str] = []
     whole: list[str] = []
+    # Its outputs that are left out, since they depend on the label.
+    from_label: list[str] = []
 
 
 def rounded(quantiles: Sequence[float] | np.ndarray) -> np.ndarray:
