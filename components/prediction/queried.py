@@ -28,6 +28,7 @@ class QueriedFeatures:
         self.fields = list(
             dict.fromkeys(name for names in self._sources.values() for name in names)
         )
+        self._only_sources = set(self.fields) - set(task.prediction_columns)
 
     def add_to(self, instances: list[dict[str, Any]], failures: dict[int, str]) -> None:
         groups: dict[tuple[str, ...], list[int]] = {}
@@ -48,7 +49,8 @@ class QueriedFeatures:
     def _wanted(self, instance: dict[str, Any]) -> tuple[str, ...]:
         """A caller that sends the query's results may leave one out, like any other feature."""
         absent = [name for name in self._sources if name not in instance]
-        if len(absent) == len(self._sources) or self._fault:
+        sends_sources = not self._only_sources.isdisjoint(instance)
+        if sends_sources or len(absent) == len(self._sources) or self._fault:
             return tuple(absent)
         return tuple(name for name in absent if not instance.keys().isdisjoint(self._sources[name]))
 
