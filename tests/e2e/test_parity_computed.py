@@ -93,7 +93,7 @@ def test_computed_features_on_every_route(tmp_path, monkeypatch, capfd):
     # With no task file, as in a container, the joined table is out of reach.
     with http_server(Choice(None, None, None, model.folder, None, ()).follow(print)) as client:
         assert ask(*FEATURES) == expected
-        assert "cannot be computed" in ask(SALES[0])
+        assert "no table 'shops'" in ask(SALES[0])
 
 
 def test_a_smiles_column_on_every_route(tmp_path, monkeypatch, capfd):
