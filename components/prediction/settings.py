@@ -39,7 +39,7 @@ class Today:
         carry = self.task.key.carry if stated else trained.key.carry
         task = self.task.model_copy(
             update={
-                "source": self._source(trained.source, note),
+                "source": self._source(trained, note),
                 "key": trained.key.model_copy(update={**key, "carry": carry}),
                 "label": trained.label,
                 "features": trained.features,
@@ -60,8 +60,16 @@ class Today:
                     f" model, give it to `tfxpress run`. These apply: {', '.join(self.honoured)}."
                 )
 
-    def _source(self, trained: SourceSection, note: Callable[[str], None]) -> SourceSection:
-        today = self.task.source
+    def _source(self, task: Task, note: Callable[[str], None]) -> SourceSection:
+        today, label = self.task.source, task.label.column
+        # Further units, and further names for a class, only make rejected rows readable.
+        names = today.replace.get(label, {}) | task.source.replace.get(label, {})
+        trained = task.source.model_copy(
+            update={
+                "units": today.units | task.source.units,
+                "replace": task.source.replace | ({label: names} if names else {}),
+            }
+        )
         chosen = {key: getattr(today, key) for key in (*_LAYOUT, "max_rejected_share")}
         for key in ("tables", "types", "aliases"):
             chosen[key] = getattr(trained, key) | getattr(today, key)
@@ -74,7 +82,7 @@ class Today:
             elif now != then and key in today.model_fields_set:
                 note(
                     f"The task's source.{key} differs from the one that the model was trained"
-                    " under, which applies."
+                    " under, which applies unless you give --set."
                 )
         return trained.model_copy(update=chosen)
 

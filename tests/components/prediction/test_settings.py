@@ -45,6 +45,12 @@ def test_the_layout_is_todays_and_the_columns_are_the_versions():
     assert Today(task(key={"carry": ["b"]})).task_for(trained, print).key.carry == ["b"]
 
 
+def test_the_task_file_may_add_a_unit_or_a_name_for_a_class():
+    edited = task(source={"units": {"x": "kg"}, "replace": {"y": {"1.": "1"}, "x": {"0": "1"}}})
+    found = Today(edited).task_for(stored(), print).source
+    assert (found.units, found.replace) == ({"x": "kg"}, {"y": {"1.": "1"}})
+
+
 def test_a_setting_for_files_is_refused_by_a_server():
     today = Today(task(source={"separator": ";"}), ["source.separator"], FOR_REQUESTS)
     with pytest.raises(InputError, match=r"source\.separator would have no effect"):
