@@ -43,13 +43,15 @@ class Model:
         warning says so, and `attrs["rejects"]` of the result has every reason. `explain` adds
         `baseline` and `contributions`.
         """
+        import pandas as pd
+
         with explained(), _source(self._loaded, data) as source:
             from components.prediction.in_memory import predict_table
 
             model = self._loaded.explaining if explain else self._loaded
             table, places, rejects = predict_table(model, source)
             frame = table.to_pandas()
-        if hasattr(data, "iloc"):
+        if isinstance(data, pd.DataFrame):
             frame.index = data.index if len(frame) == len(data) else data.index[places]
         if rejects:
             frame.attrs["rejects"] = [reject._asdict() for reject in rejects]

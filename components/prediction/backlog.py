@@ -46,5 +46,7 @@ class Backlog:
         batches.sort(key=lambda batch: (batch[0].version, id(batch[0])))
         for model, same in itertools.groupby(batches, key=lambda batch: batch[0]):
             _, rows, results, times = zip(*same, strict=True)
-            tables = (pa.Table.from_batches(parts).combine_chunks() for parts in (rows, results))
-            yield Gathered(model, *tables, np.repeat(times, list(map(len, rows))))
+            given, found = (
+                pa.Table.from_batches(parts).combine_chunks() for parts in (rows, results)
+            )
+            yield Gathered(model, given, found, np.repeat(times, list(map(len, rows))))
