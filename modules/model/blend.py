@@ -16,9 +16,10 @@ from modules.tensors import Tensors
 
 # How much log-likelihood it takes to move the shares far from where they start.
 _PRIOR_STRENGTH = 10
-# A member with a smaller share is not worth its time in prediction, unless it is needed as a check
-# on the others because the validation rows are too few to show their outliers.
-_LEAST_SHARE, _TELLING_ROWS = 0.1, 2000
+# A member with a smaller share is not worth its time in prediction, unless it guards the others.
+_LEAST_SHARE = 0.1
+# So many validation rows tell which of a family is best, and its others are left out for speed.
+_TELLING_ROWS = 2500
 _ROWS_A_MOMENT = 10
 _USUAL_DISAGREEMENT = 0.999
 
@@ -26,6 +27,7 @@ _USUAL_DISAGREEMENT = 0.999
 class Member(NamedTuple):
     """What a family of models hands in. The model may since have learned the validation rows."""
 
+    family: str
     name: str
     model: keras.layers.Layer
     validation_outputs: np.ndarray
@@ -38,9 +40,14 @@ class Blend(keras.Model):
         self, members: Sequence[Member], validation: Rows, target: Target, timed: bool
     ) -> None:
         super().__init__()
+        discount = _discount(members, validation, target, timed)
+        shares = _shares(members, validation, target, discount)
+        if validation.size >= _TELLING_ROWS and not timed and len(members) > 2:
+            best = {members[at].family: at for at in np.argsort(shares, kind="stable")}
+            members = [members[at] for at in sorted(best.values())]
+            shares = _shares(members, validation, target, discount)
         guarded = len(members) == 3 and not target.classes and not timed
-        shares = _shares(members, validation, target, _discount(members, validation, target, timed))
-        if not guarded or validation.size >= _TELLING_ROWS:
+        if not guarded:
             shares[shares < _LEAST_SHARE] = 0
         shares = (shares / shares.sum()).astype(np.float32)
         kept = [member for member, share in zip(members, shares, strict=True) if share]
@@ -50,7 +57,7 @@ class Blend(keras.Model):
         }
         outputs = np.stack([member.validation_outputs for member in kept])
         self._reach = None
-        if guarded and len(kept) == 3:
+        if guarded:
             distances = np.abs(outputs - np.median(outputs, axis=0)).max(axis=0)
             self._reach = float(np.quantile(distances, _USUAL_DISAGREEMENT))
         self.validation_outputs = self._combined(list(outputs)).numpy()

@@ -133,7 +133,9 @@ class Booster:
             fit.booster.rollback_one_iter()
         name = "linear model with trees" if with_linear else "trees"
         prior = 0.35 if with_linear else 0.25
-        return lambda: Member(name, Boosted(self.design, fit, self.target), held_out, prior)
+        return lambda: Member(
+            "trees", name, Boosted(self.design, fit, self.target), held_out, prior
+        )
 
     @property
     def _most_rounds(self) -> int:

@@ -222,7 +222,7 @@ def _fit_network(
         held_out = loop.outputs(data.validation)
         if finish:
             loop.finish()
-    return Member("network", model, held_out, prior=0.4), loop.history, handed_on
+    return Member("network", "network", model, held_out, prior=0.4), loop.history, handed_on
 
 
 def _recipe(problem: Problem) -> str:
