@@ -1,7 +1,7 @@
 """A shortcut for JSON that a program wrote: flat objects with the same keys in the same order.
 
 Once one pattern has checked every object, the values lie at known distances from the colons.
-Cutting them out there is three times as fast as Arrow's or DuckDB's parser.
+Cutting them out there reads such a file twice as fast as DuckDB's parser does.
 """
 
 import json
