@@ -1,17 +1,13 @@
 """`tfxpress query`: SQL over a task's data or a prediction file."""
 
 import argparse
-import contextlib
-import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from modules.errors import InputError
-from modules.task.loading import BUILT_IN
-from pipeline.local.inputs import training_location
 from runners.commands import options
-from runners.commands.file_options import add_set, file_settings
 from runners.console.terminal import Terminal, fast_imports
+from tfxpress.querying import EVERY_ROW, is_task, query_batches
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -36,32 +32,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--max-rows", metavar="N", type=int, default=50, help="rows to show (default: 50)"
     )
-    add_set(parser, "override a key of the task file")
+    parser.add_argument(
+        "--set",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="override a key of the task file, or say how to read a file: source.KEY=VALUE",
+    )
     options.add_work_dir(parser)
 
 
 def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
     if arguments.max_rows < 1:
         raise InputError("--max-rows must be 1 or more.")
-    if arguments.task in BUILT_IN or arguments.task.lower().endswith(".toml"):
-        task = options.task_from(arguments, {"source.data": arguments.data})
-        location, settings = training_location(task), task.source
-        if location == settings.sample:
-            terminal.note(f"{task.name}: the bundled sample. --data names other rows.")
-            if (fetched := options.work_dir_from(arguments, task).data).is_dir():
-                terminal.note(f"Fetched data is in {fetched}.")
-    elif arguments.data:
-        raise InputError(f"--data goes with a task, and {arguments.task} is not one. Leave it out.")
-    else:
-        task, location, settings = None, arguments.task, file_settings(arguments.set)
+    if is_task(arguments.task) and not arguments.data:
+        _note_fetched(arguments, terminal)
     terminal.quieten_libraries()
     with fast_imports():
-        from pipeline.authoring.exploring import run_query
         from runners.console.tables import json_lines
 
-    first_rows = "SELECT * FROM data" + ("" if arguments.json else f" LIMIT {arguments.max_rows}")
-    batches = run_query(arguments.sql or first_rows, location, settings, task, terminal.note)
-    with contextlib.closing(batches):
+    sql = arguments.sql or EVERY_ROW + ("" if arguments.json else f" LIMIT {arguments.max_rows}")
+    settings = options.settings_from(arguments)
+    with query_batches(arguments.task, sql, data=arguments.data, settings=settings) as batches:
         if arguments.json:
             for lines in filter(None, map(json_lines, batches)):
                 terminal.say("\n".join(lines))
@@ -69,12 +61,21 @@ def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
             _show(batches, arguments, terminal)
 
 
+def _note_fetched(arguments: argparse.Namespace, terminal: Terminal) -> None:
+    task = options.task_from(arguments)
+    if (
+        task.source.data is None
+        and (folder := options.work_dir_from(arguments, task).data).is_dir()
+    ):
+        terminal.note(f"Fetched data is in {folder}.")
+
+
 def _show(
     batches: Iterable["pa.RecordBatch"], arguments: argparse.Namespace, terminal: Terminal
 ) -> None:
     import pyarrow as pa
 
-    from runners.console.tables import chart_lines, chart_total, table_lines
+    from runners.console.tables import chart_total, print_chart, print_table
 
     kept, rows, total = [], 0, 0.0
     for batch in batches:
@@ -83,10 +84,9 @@ def _show(
         rows += batch.num_rows
         total += chart_total(batch) if arguments.chart else 0
     shown = pa.Table.from_batches(kept)
-    width = 200
-    if terminal.out.isatty():
-        width = os.get_terminal_size(terminal.out.fileno()).columns or width
-    lines = chart_lines(shown, total) if arguments.chart else table_lines(shown, width)
-    terminal.say("\n".join(lines))
+    console = terminal.console(terminal.out)
+    with console.capture() as drawn:
+        print_chart(console, shown, total) if arguments.chart else print_table(console, shown)
+    print("\n".join(map(str.rstrip, drawn.get().splitlines())), file=terminal.out, flush=True)
     if rows > shown.num_rows:
         terminal.note(f"The first {shown.num_rows:,} of {rows:,} rows. --max-rows shows more.")

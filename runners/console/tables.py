@@ -1,58 +1,53 @@
-"""A query's result as text: a table, records one below another, or a bar chart."""
+"""A query's result as text: a table, records one below another, a bar chart, or JSON."""
 
+import base64
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 
 import pyarrow as pa
-from rich.cells import cell_len
+from rich import box
+from rich.bar import Bar
+from rich.console import Console, RenderableType
+from rich.table import Column, Table
 
 from components.sources.values.arrays import is_numeric
 from modules.errors import InputError
 from runners.console.terminal import printable
 
 _BAR_WIDTH = 40
-_EIGHTHS = " ▏▎▍▌▋▊▉"
+_CELL_WIDTH = 40
 
 
-def aligned(rows: Sequence[Sequence[str]], right: Collection[int] = ()) -> list[str]:
-    cells = [[" ".join(printable(cell).split()) for cell in row] for row in rows]
-    widths = [max(map(cell_len, column)) for column in zip(*cells, strict=True)]
-
-    def padded(place: int, cell: str) -> str:
-        space = " " * (widths[place] - cell_len(cell))
-        return space + cell if place in right else cell + space
-
-    return ["  ".join(padded(*cell) for cell in enumerate(row)).rstrip() for row in cells]
-
-
-def table_lines(result: pa.Table, width: int) -> list[str]:
+def print_table(console: Console, result: pa.Table) -> None:
     """Rows too wide for the terminal are shown one field to a line."""
-    names, rows = result.column_names, _texts(result)
-    longest = max(40, width // len(names) - 2)
-    lines = aligned(
-        [names, *([_shortened(cell, longest) for cell in row] for row in rows)], _numbers(result)
-    )
-    table_width = max(map(cell_len, lines))
-    if table_width <= width or not rows:
-        return [lines[0], "─" * min(table_width, width), *lines[1:]]
-    room = max(40, width - max(map(cell_len, names)) - 2)
-    records = (
-        aligned([[name, _shortened(cell, room)] for name, cell in zip(names, row, strict=True)])
-        for row in rows
-    )
-    return [line for record in records for line in ("", *record)][1:]
+    names, rows = [_one_line(name) for name in result.column_names], _texts(result)
+    longest = max(_CELL_WIDTH, console.width // len(names) - 2)
+    table = _table(names, rows, _numbers(result), longest)
+    unbounded = console.options.update_width(2**20)
+    if not rows or console.measure(table, options=unbounded).maximum <= console.width:
+        console.print(table)
+        return
+    longest = max(_CELL_WIDTH, console.width - max(map(len, names)) - 3)
+    for number, row in enumerate(rows):
+        record = _table(["", ""], zip(names, row, strict=True), (), longest)
+        record.show_header = False
+        console.line(bool(number))
+        console.print(record)
 
 
-def chart_lines(result: pa.Table, total: float) -> list[str]:
+def print_chart(console: Console, result: pa.Table, total: float) -> None:
     """A bar for each row's last column, with its share of `total`."""
     sizes = [float(size or 0) for size in result.columns[-1].to_pylist()]
-    rows = [[*result.column_names, "share", ""]]
-    for cells, size in zip(_texts(result), sizes, strict=True):
-        whole, part = divmod(round(8 * _BAR_WIDTH * size / (max(sizes) or 1)), 8)
-        bar = "█" * whole + _EIGHTHS[part]
-        rows.append([*(_shortened(cell, 40) for cell in cells), f"{size / (total or 1):.1%}", bar])
-    return aligned(rows, [*_numbers(result), result.num_columns])
+    longest = max(sizes, default=0) or 1
+    rows: list[list[RenderableType]] = [
+        [*cells, f"{size / (total or 1):.1%}", Bar(longest, 0, size, width=_BAR_WIDTH)]
+        for cells, size in zip(_texts(result), sizes, strict=True)
+    ]
+    names = [*map(_one_line, result.column_names), "share", ""]
+    chart = _table(names, rows, [*_numbers(result), result.num_columns], _CELL_WIDTH)
+    chart.box = None
+    console.print(chart)
 
 
 def chart_total(batch: pa.RecordBatch) -> float:
@@ -68,14 +63,38 @@ def chart_total(batch: pa.RecordBatch) -> float:
 
 
 def json_lines(batch: pa.RecordBatch) -> list[str]:
-    return [json.dumps(row, default=_json_value) for row in batch.to_pylist()]
+    lines = [json.dumps(row, default=_json_value) for row in batch.to_pylist()]
+    # JSON has no such numbers. BigQuery writes them as strings.
+    return [
+        json.dumps(json.loads(line, parse_constant=str))
+        if "NaN" in line or "Infinity" in line
+        else line
+        for line in lines
+    ]
 
 
 def _json_value(value: object) -> object:
-    # The engine gives sums of whole numbers as decimals.
     if isinstance(value, Decimal):
         return int(value) if value == int(value) else float(value)
-    return str(value)
+    return base64.b64encode(value).decode() if isinstance(value, bytes) else str(value)
+
+
+def _table(
+    names: Sequence[str],
+    rows: Iterable[Sequence[RenderableType]],
+    right: Collection[int],
+    longest: int,
+) -> Table:
+    columns = [
+        Column(name, justify="right" if place in right else "left", no_wrap=True, max_width=longest)
+        for place, name in enumerate(names)
+    ]
+    table = Table(
+        *columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
+    )
+    for row in rows:
+        table.add_row(*row)
+    return table
 
 
 def _numbers(result: pa.Table) -> list[int]:
@@ -83,14 +102,15 @@ def _numbers(result: pa.Table) -> list[int]:
 
 
 def _texts(result: pa.Table) -> list[list[str]]:
-    # Arrow writes the shortest digits of a 32-bit float; Python would pad them with noise.
+    # Arrow writes the shortest digits of a float; Python would pad a whole one with `.0`.
     columns = [
         column.cast(pa.string()) if pa.types.is_floating(column.type) else column
         for column in result.columns
     ]
     rows = zip(*(column.to_pylist() for column in columns), strict=True)
-    return [["NULL" if cell is None else str(cell) for cell in row] for row in rows]
+    return [["NULL" if cell is None else _one_line(cell) for cell in row] for row in rows]
 
 
-def _shortened(text: str, length: int) -> str:
-    return text if len(text) <= length else f"{text[: length - 1]}…"
+def _one_line(cell: object) -> str:
+    text = f"{cell.normalize():f}" if isinstance(cell, Decimal) else str(cell)
+    return " ".join(printable(text[:1000]).split())

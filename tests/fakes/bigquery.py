@@ -57,9 +57,10 @@ def _field(column):
     if pa.types.is_list(column.type):
         described, item = _field(pa.field(column.name, column.type.value_type))
         return {**described, "mode": "REPEATED"}, pa.list_(item)
-    name, sent = next(
-        ((name, sent) for test, name, sent in _TYPES if test(column.type)), ("RECORD", column.type)
-    )
+    if pa.types.is_struct(column.type):
+        fields = [_field(child)[0] for child in column.type]
+        return {"name": column.name, "type": "RECORD", "fields": fields}, column.type
+    name, sent = next((name, sent) for test, name, sent in _TYPES if test(column.type))
     return {"name": column.name, "type": name, "mode": "NULLABLE"}, sent
 
 

@@ -4,12 +4,22 @@ from collections.abc import Collection
 
 import sqlglot
 from sqlglot import exp
+from sqlglot.dialects.bigquery import BigQuery
 from sqlglot.dialects.dialect import DialectType
 
 from modules.errors import InputError, suggestion
 from modules.task.source import SourceSection
 
 TASK_QUERY = "source.query"
+
+
+class _Traced(BigQuery):
+    """Parts of a query are written out again, and LOG(x, 10) is not LOG10(x) to the last digit."""
+
+    class Parser(BigQuery.Parser):  # type: ignore[name-defined]
+        FUNCTIONS = {
+            name: one for name, one in BigQuery.Parser.FUNCTIONS.items() if name != "LOG10"
+        }
 
 
 class Query:
@@ -91,7 +101,7 @@ class Query:
         return [node for node in self.tree.find_all(exp.Table) if not definition(node)]
 
 
-def parse(text: str, origin: str, dialect: DialectType = "bigquery") -> exp.Query:
+def parse(text: str, origin: str, dialect: DialectType = _Traced) -> exp.Query:
     try:
         statements = sqlglot.parse(text, read=dialect)
     except sqlglot.errors.ParseError as error:

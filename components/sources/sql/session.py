@@ -11,8 +11,9 @@ import numpy as np
 import pyarrow as pa
 from sqlglot import exp
 
+from components.sources.sql import functions
 from components.sources.sql.query import Query
-from components.sources.sql.translation import define_functions, translated
+from components.sources.sql.translation import OPERATORS, translate
 from components.sources.values.engine import connect, one_array
 from components.sources.values.records import Records
 from modules.errors import InputError, suggestion
@@ -21,6 +22,8 @@ _INDEX, _SOURCE_INDEX = "__index__", "__source_index__"
 _RESULT_ROWS = 4096
 _ENGINE_FAULT = re.compile(r"^[\w ]+ Error: ")
 _NO_COLUMN = re.compile(r'(?:Referenced column|does not have a column named) "(.+?)"')
+_NO_OVERLOAD = re.compile(rf"Macro {functions.PREFIX}(\w+)\(\) (?:does not support|has multiple)")
+_SIGNS = dict(zip(OPERATORS.values(), "+-*/", strict=True))
 
 
 class Session:
@@ -32,14 +35,16 @@ class Session:
         self._query = query
         self._connection = connection
         self._schemas: dict[str, pa.Schema] = {}
+        translation = translate(query, exp.column(_INDEX).as_(_SOURCE_INDEX))
+        self._sql, self._indexed_sql = translation.sql, translation.extended_sql
+        functions.define(connection, translation.calls, translation.own_macros)
 
     def apply(self, records: Records) -> Records:
         """The rows that a row-wise query keeps, still knowing where they came from."""
         (table,) = self._query.tables
         self.bind(table, {**records.columns, _INDEX: pa.array(np.arange(len(records)))})
         with self.explaining_faults():
-            sql = translated(self._query, f"{_INDEX} AS {_SOURCE_INDEX}")
-            result = self._connection.execute(sql).fetch_arrow_table()
+            result = self._connection.execute(self._indexed_sql).fetch_arrow_table()
         names = [name for name in result.column_names if name not in (_INDEX, _SOURCE_INDEX)]
         if repeated := [name for name in names if names.count(name) > 1]:
             raise InputError(
@@ -72,7 +77,7 @@ class Session:
         self._schemas[table] = batch.schema
 
     def result(self) -> pa.RecordBatchReader:
-        return self._connection.execute(translated(self._query)).fetch_record_batch(_RESULT_ROWS)
+        return self._connection.execute(self._sql).fetch_record_batch(_RESULT_ROWS)
 
     @contextlib.contextmanager
     def explaining_faults(self) -> Iterator[None]:
@@ -87,6 +92,14 @@ class Session:
                     f"{self._query.origin}: the data has no column '{absent[1]}'. "
                     + suggestion(absent[1], self.header)
                 ) from None
+            if failure := functions.FAILURE.search(str(error).partition("\nLINE ")[0]):
+                raise InputError(f"{self._query.origin}: {failure[1][:400]}.") from None
+            if call := _NO_OVERLOAD.search(str(error)):
+                raise InputError(
+                    f"{self._query.origin}: {_written(call[1])} does not take arguments of this "
+                    "number or type on this machine. Correct them, convert one with CAST, or give "
+                    "a column's kind in source.types."
+                ) from None
             cause = re.split(r"\n\s*(?:LINE \d|Candidate functions)", str(error))[0]
             cause = _ENGINE_FAULT.sub("", " ".join(cause.split())).replace(f', "{_INDEX}"', "")
             remedy = "Correct the query"
@@ -97,6 +110,16 @@ class Session:
             ) from None
 
 
+def _written(macro: str) -> str:
+    """The function or operator that a macro stands for."""
+    macro = macro.removeprefix(functions.SAFELY)
+    if macro in _SIGNS:
+        return f"the operator {_SIGNS[macro]}"
+    if macro.startswith("_safe_") and macro.removeprefix("_safe_") in functions.casts.TYPES:
+        return f"CAST to {macro.removeprefix('_safe_').upper()}"
+    return macro.partition("__")[0].lstrip("_").upper()
+
+
 @contextlib.contextmanager
 def open_session(query: Query) -> Iterator[Session]:
     query.require_bound_tables()
@@ -104,7 +127,7 @@ def open_session(query: Query) -> Iterator[Session]:
         tempfile.TemporaryDirectory(prefix="tfxpress-sql-") as folder,
         connect(folder) as connection,
     ):
-        define_functions(connection, query)
+        connection.execute("SELECT setseed(0)")
         session = Session(query, connection)
         with session.explaining_faults():
             yield session

@@ -23,7 +23,7 @@ from components.sources.sql.row_query import (
     result_name,
 )
 from components.sources.sql.session import Session, open_session
-from components.sources.table.query_input import find_inputs, with_structs
+from components.sources.table.query_input import find_inputs, sql_columns
 from components.sources.table.query_tables import QueryTables, load_joined
 from components.sources.values.arrays import is_list, is_text
 from components.sources.values.canonical import typed
@@ -198,7 +198,7 @@ def _typed(plan: Plan, records: Records, spellings: Spellings) -> Records:
 
 def _numbered(plan: Plan, records: Records, first: int = 0) -> dict[str, pa.Array]:
     numbers = pa.array(np.arange(first, first + len(records)))
-    return {**with_structs(records.columns, plan.structs), ROW_ID: numbers}
+    return {**sql_columns(records.columns, plan.structs), ROW_ID: numbers}
 
 
 def _joined(pieces: Sequence[pa.Array]) -> pa.Array:

@@ -1,5 +1,6 @@
 """Files as the typed table that a query reads."""
 
+import contextlib
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,11 +10,14 @@ from components.sources.files import partitions
 from components.sources.sql.kinds import kind_of
 from components.sources.sql.query import Query
 from components.sources.table.formats import first_table, open_table
-from components.sources.table.profile import profile_columns
+from components.sources.table.profile import Profile, profile_columns
 from components.sources.values.arrays import is_text
 from components.sources.values.canonical import require, typed
 from components.sources.values.records import Records, match_names
 from components.sources.values.spellings import CellKind, Spellings
+from components.sources.values.times import floored
+from components.sources.values.typed import as_float64
+from modules.errors import InputError
 from modules.task.section import Kind
 from modules.task.source import SourceSection
 
@@ -40,11 +44,11 @@ class QueryInput:
         settings: SourceSection,
         declared: Mapping[str, CellKind],
         expected: Collection[str] = (),
-        every_column: bool = False,
+        is_shown: bool = False,
     ) -> "QueryInput":
         """In a format without types, an undeclared kind comes from a pass over the files.
 
-        A star stands for the declared and the expected columns, or for `every_column`.
+        A star stands for the task's columns, or for all if the result `is_shown`.
         """
         known = list(dict.fromkeys([*expected, *declared, *settings.named_columns]))
         spelt = {name.casefold(): name for name in known}
@@ -52,7 +56,7 @@ class QueryInput:
         with first_table(files, settings, expected) as file:
             name, header, stored = file.name, file.schema.names, file.schema.types
             untyped = partitions(name) if file.is_typed else header
-        every_column = query.needs_every_column or (every_column and query.has_star)
+        every_column = query.needs_every_column or (is_shown and query.has_star)
         wanted = [*mentioned, *known] if query.has_star or every_column else mentioned
         places, structs = find_inputs(wanted, mentioned, header, settings, name)
         if every_column:
@@ -60,12 +64,21 @@ class QueryInput:
             places = {named.get(place, column): place for place, column in enumerate(header)}
         places = dict(sorted(places.items(), key=lambda item: item[1]))
         types = {column: stored[place] for column, place in places.items()}
-        unknown = [column for column in places if is_text(types[column])]
-        unknown = [one for one in unknown if one not in declared and header[places[one]] in untyped]
-        kinds = {
-            **guessed_kinds(files, settings, unknown, expected),
-            **declared,
-        }
+        unknown = [
+            column
+            for column, place in places.items()
+            if is_text(types[column]) and column not in declared and header[place] in untyped
+            if is_shown or column in mentioned or column.partition(".")[0] in structs
+        ]
+        profiles = profile_columns(files, settings, unknown, expected) if unknown else {}
+        kinds = dict(declared)
+        for column, profile in profiles.items():
+            # A column that is only passed on must not cost a row, or stop the query.
+            is_needed = column in mentioned or not is_shown
+            kinds[column] = profile.query_kind if is_needed else _lossless_kind(profile)
+            if is_shown and profile.usual_unit == "%" and not profile.failures["number"]:
+                kinds[column] = "number"
+                settings = settings.model_copy(update={"units": {**settings.units, column: "%"}})
         return cls(
             files,
             settings,
@@ -88,7 +101,7 @@ class QueryInput:
     def read(self, files: Sequence[str] | None = None) -> Iterator[Records]:
         for name in files or self.files:
             for records in self._read_file(name):
-                yield replace(records, columns=with_structs(records.columns, self.structs))
+                yield replace(records, columns=sql_columns(records.columns, self.structs))
 
     def _read_file(self, name: str) -> Iterator[Records]:
         """First a batch without rows, on which the query's mistakes show before the scan."""
@@ -113,6 +126,15 @@ def guessed_kinds(
     return {name: profile.query_kind for name, profile in profiles.items()}
 
 
+def _lossless_kind(profile: Profile) -> CellKind:
+    with contextlib.suppress(InputError):
+        kind = profile.query_kind
+        parsed_as: dict[CellKind, CellKind] = {"integer": "number", "date": "timestamp"}
+        if not profile.failures[parsed_as.get(kind, kind)]:
+            return kind
+    return "text"
+
+
 def find_inputs(
     wanted: Iterable[str],
     parents: Iterable[str],
@@ -132,13 +154,27 @@ def find_inputs(
     return places, structs
 
 
-def with_structs(columns: Mapping[str, pa.Array], structs: Iterable[str]) -> dict[str, pa.Array]:
+def sql_columns(columns: Mapping[str, pa.Array], structs: Iterable[str]) -> dict[str, pa.Array]:
+    """In BigQuery's types. A time in a file is a TIMESTAMP, in UTC unless it names a zone."""
+    converted = dict(columns)
+    for name, column in columns.items():
+        if pa.types.is_timestamp(column.type):
+            converted[name] = floored(column, "us").cast(pa.timestamp("us", "UTC"))
+        elif column.type == pa.float32():
+            converted[name] = as_float64(column)
+        elif pa.types.is_integer(column.type):
+            with contextlib.suppress(pa.ArrowInvalid):
+                converted[name] = column.cast(pa.int64())
+    return _with_structs(converted, structs)
+
+
+def _with_structs(columns: Mapping[str, pa.Array], structs: Iterable[str]) -> dict[str, pa.Array]:
     """Gathers the columns `struct.field`, so that SQL finds them as it does in BigQuery."""
     gathered = dict(columns)
     for struct in structs:
         names = [name for name in gathered if name.casefold().startswith(f"{struct.casefold()}.")]
         fields = {name[len(struct) + 1 :]: gathered.pop(name) for name in names}
         inner = dict.fromkeys(name.partition(".")[0] for name in fields if "." in name)
-        if fields := with_structs(fields, inner):
+        if fields := _with_structs(fields, inner):
             gathered[struct] = pa.StructArray.from_arrays(list(fields.values()), list(fields))
     return gathered

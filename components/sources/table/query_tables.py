@@ -87,12 +87,12 @@ class QueryTables:
         return inputs
 
     def plan(
-        self, table: str, declared: Mapping[str, CellKind], every_column: bool = False
+        self, table: str, declared: Mapping[str, CellKind], is_shown: bool = False
     ) -> Union[QueryInput, "RemoteInput"]:
         if self._is_remote(table):
             return self._remote(table)
         files, settings, expected = self._reading(table)
-        return QueryInput.plan(self.query, files, settings, declared, expected, every_column)
+        return QueryInput.plan(self.query, files, settings, declared, expected, is_shown)
 
     def stated_kinds(self, table: str, shared: Collection[str] = ()) -> dict[str, CellKind]:
         """From `source.types`, where `table.column` tells one table's column from another's."""

@@ -316,3 +316,39 @@ def test_fetch_and_predict_from_the_command_line(bigquery, trained, tmp_path, mo
     weights = bigquery.tables["my-project.shop.weights"].rows["weight"].to_pylist()
     assert len(weights) == 2900
     assert weights[:50] == pytest.approx(pq.read_table("local.parquet")["weight"].to_pylist())
+
+
+@pytest.mark.parametrize(
+    "query",
+    [None, "SELECT * FROM data WHERE home.size > 0", "SELECT y, tags, place, home FROM data"],
+)
+def test_repeated_and_record_fields_are_read_as_in_parquet(bigquery, tmp_path, query):
+    rows = pa.table(
+        {
+            "y": [1.0, 2.0],
+            "tags": [["b", "a", "b"], []],
+            "place": [[0.5, 1.0], [2.0, 3.0]],
+            "home": [{"size": 3, "at": {"city": "Rome"}}, {"size": 99, "at": {"city": "Oslo"}}],
+        }
+    )
+    pq.write_table(rows, path := tmp_path / "rows.parquet")
+    kinds = {"tags": "categories", "place": "vector", "home.size": "number"}
+    task = own_task(kinds | {"home.at.city": "category"}, query=query, nulls=["Oslo"])
+    for purpose in ("training", "prediction"):
+        remote, _ = read(task, bigquery.put(TABLE, rows), purpose)
+        assert remote == read(task, str(path), purpose)[0]
+        assert remote.select([*kinds, "home.at.city"]).to_pydict() == {
+            "tags": [["a", "b"], None],
+            "place": [[0.5, 1.0], [2.0, 3.0]],
+            "home.size": [3, 99],
+            "home.at.city": ["Rome", None],
+        }
+
+
+def test_a_feature_is_computed_from_a_field_and_an_array(bigquery, tmp_path):
+    rows = pa.table({"y": [1.0], "items": [[1, 2]], "home": [{"size": 3}]})
+    pq.write_table(rows, path := tmp_path / "rows.parquet")
+    query = "SELECT y, d.home.size * (SELECT SUM(n) FROM UNNEST(items) AS n) AS x FROM data AS d"
+    for location in (bigquery.put(TABLE, rows), str(path)):
+        for purpose in ("training", "prediction"):
+            assert read(own_task(query=query), location, purpose)[0]["x"].to_pylist() == [9]

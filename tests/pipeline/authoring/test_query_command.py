@@ -2,10 +2,13 @@
 
 import json
 
+import pandas as pd
+import pyarrow as pa
 import pytest
 
 from runners.cli import run_command
 from tests.support.tables import write
+from tfxpress import querying
 
 INSPECTIONS = """Inspection ID,DBA Name,Results,Violations,Zip
 1,A,Pass,,02134
@@ -87,3 +90,61 @@ def test_wide_rows_are_shown_one_field_to_a_line(query, tmp_path):
 )
 def test_mistakes_are_explained(query, data, arguments, message):
     assert message in query(data, *arguments, status=2).err
+
+
+def rows_of(printed):
+    def refuse(constant):
+        raise ValueError(f"{constant} is not JSON")
+
+    return [json.loads(line, parse_constant=refuse) for line in printed.out.splitlines()]
+
+
+def test_a_star_is_every_column(query, data, tmp_path):
+    path = write(tmp_path / "b.csv", "k,v,day\na,10,01/02/2024\nb,30,03/04/2024\n")
+    last = {"k": "b", "v": 30, "day": "03/04/2024"}
+    assert rows_of(query(path, "--json"))[1:] == [last]
+    assert rows_of(query(path, "SELECT * FROM data WHERE v > 20", "--json")) == [last]
+    of_task = query("inspections", "SELECT * FROM data WHERE id = 1", "--data", data, "--json")
+    assert [len(row) for row in rows_of(of_task)] == [5]
+
+
+def test_a_slip_in_a_column_that_is_only_shown_costs_no_row(query, tmp_path):
+    path = write(tmp_path / "a.csv", "v,share\n" + "".join(f"{n},{n}%\n" for n in range(41)))
+    assert rows_of(query(path, "SELECT SUM(share) > 0 AS ok FROM data", "--json")) == [{"ok": True}]
+    write(path, path.read_text() + "x,1%\n")
+    assert len(rows_of(query(path, "--json"))) == 42
+
+
+def test_the_header_does_not_depend_on_the_query(query, tmp_path):
+    path = write(tmp_path / "a.csv", "id,flag\n1,Y\n2,Y\n3,N\n4,Y\n5,Y\n")
+    assert rows_of(query(path, "SELECT COUNT(*) AS n FROM data ORDER BY n", "--json")) == [{"n": 5}]
+
+
+def test_json_is_valid_and_whole(query, data):
+    sql = """SELECT IEEE_DIVIDE(-1, 0) AS a, [IEEE_DIVIDE(0, 0)] AS a, 'NaN' AS s, b'a' AS b,
+        NUMERIC '1.5' AS n, DATE '2020-01-31' AS d"""
+    assert rows_of(query(data, sql, "--json")) == [
+        {"a": "-Infinity", "a_1": ["NaN"], "s": "NaN", "b": "YQ==", "n": 1.5, "d": "2020-01-31"}
+    ]
+
+
+def test_further_tables_join(query, data, tmp_path):
+    cities = write(tmp_path / "cities.csv", "zip,city\n02134,Boston\n")
+    sql = "SELECT COUNT(*) AS n FROM data JOIN cities USING (zip)"
+    for start in ([data], ["inspections", "--data", data]):
+        printed = query(
+            start[0], sql, *start[1:], "--set", f"source.tables.cities={cities}", "--json"
+        )
+        assert rows_of(printed) == [{"n": 2}]
+
+
+def test_python_gets_back_the_kind_of_table_that_it_gave():
+    orders = pd.DataFrame({"shop": ["007", "12"], "at": pd.to_datetime(["2021-01-01", None])})
+    shops = pa.table({"shop": ["007"], "owner": [{"id": 2**53 + 1}]})
+    sql = """SELECT shop, owner.id, EXTRACT(WEEK FROM `at`) AS week
+        FROM data LEFT JOIN shops USING (shop) ORDER BY shop"""
+    frame = querying.query(orders, sql, tables={"shops": shops})
+    assert list(frame.iloc[0]) == ["007", 2**53 + 1, 0]
+    assert frame.iloc[1].isna().tolist() == [False, True, True]
+    assert querying.query(shops).to_pydict() == {"shop": ["007"], "owner.id": [2**53 + 1]}
+    assert querying.query("natality", "SELECT COUNT(*) AS n FROM examples")["n"][0] == 1450
