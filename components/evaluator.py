@@ -20,7 +20,11 @@ from components.evaluation.rivals import Best, Overlap, Rival
 from components.evaluation.tally import BEST, CANDIDATE, SERVED, Tally
 from components.evaluation.verdict import Verdict
 from components.prediction.predictor import Predictor
+from components.trainer import HISTORY_FILE
+from modules.errors import InputError
 from modules.task import Task
+
+_BASE = "base"
 
 
 class Executor(StepExecutor):
@@ -51,6 +55,8 @@ class Executor(StepExecutor):
                 if found := rivals.best_rival(served, serving_dir, card):
                     best, held[BEST] = found[0], Rival.of(found[1], task)
                 facts = _served_facts(call, served, best)
+        if base := _base_dir(call):
+            held[_BASE] = Rival.of(base, task)
         held = {name: _knowing_overlap(call, rival, shards, record) for name, rival in held.items()}
 
         scores: Tally = computed(
@@ -64,6 +70,11 @@ class Executor(StepExecutor):
             call.beam_flags,
             call.temp_dir,
         )
+        if not scores:
+            raise InputError(
+                "The model continues from one that was trained on all of the evaluation rows. Run"
+                " once with --set train.warm_start=false."
+            )
         verdict = gate.judge(scores, card.target, task.gate, facts, task.split.method == "time")
         findings = {
             "gated_against": served_key,
@@ -76,7 +87,7 @@ class Executor(StepExecutor):
 
         records = storage.join(uri, versions.RECORDS_FOLDER)
         record.write(records)
-        RowSet.read(examples_uri).write(records)
+        RowSet.read(examples_uri).including(held[_BASE].seen_rows if base else None).write(records)
         if served and not verdict.is_best:
             number, _, model_id = served_key.partition(":")
             (best or Best(version=int(number), model_id=model_id)).write(records)
@@ -88,7 +99,8 @@ class Evaluator(Step, stock.Evaluator):
 
     SPEC_CLASS = step_spec(
         stock.Evaluator.SPEC_CLASS,
-        inputs={"model": standard_artifacts.Model},
+        inputs={"model": standard_artifacts.Model, "model_run": standard_artifacts.ModelRun},
+        optional_inputs={"base_model": standard_artifacts.Model},
         parameters=("serving_dir", "served_key", "earlier_split"),
     )
     EXECUTOR_SPEC = BeamExecutorSpec(Executor)
@@ -99,7 +111,9 @@ class _TallyBatch(beam.DoFn):
     def __init__(
         self, task: Task, model_dir: str, held: Mapping[str, Rival], record: SplitRecord
     ) -> None:
-        self._task, self._model_dir, self._rivals, self._record = task, model_dir, held, record
+        self._task, self._model_dir, self._record = task, model_dir, record
+        self._rivals = {name: rival for name, rival in held.items() if name != _BASE}
+        self._base = held.get(_BASE)
 
     def setup(self) -> None:
         folders = {name: rival.folder for name, rival in self._rivals.items()}
@@ -107,9 +121,19 @@ class _TallyBatch(beam.DoFn):
         self._predictors = {name: Predictor(folder) for name, folder in folders.items()}
 
     def process(self, rows: pa.RecordBatch) -> Iterator[Tally]:
+        if self._base and (new := self._base.unseen(rows)) is not None:
+            rows = rows.filter(pa.array(new))
         unseen = {name: rival.unseen(rows) for name, rival in self._rivals.items()}
         units = splitting.units(self._task, rows, self._record.separate_eval_data)
         yield from scoring.tallies(self._task, self._predictors, rows, unseen, units)
+
+
+def _base_dir(call: Call) -> str | None:
+    """The version that the candidate continues from. What that one saw, the candidate has too."""
+    history = storage.read_json(storage.join(call.inputs["model_run"].uri, HISTORY_FILE))
+    if not history.get("warm_start"):
+        return None
+    return str(path_utils.serving_model_dir(call.inputs["base_model"].uri))
 
 
 def _knowing_overlap(call: Call, rival: Rival, shards: list[str], record: SplitRecord) -> Rival:

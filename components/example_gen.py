@@ -16,6 +16,11 @@ from components.sources import training_sources
 from components.sources.base import Source
 from modules.task import Task
 from modules.task.checks import Evaluation
+from modules.task.cloud import Cloud
+from modules.task.label import Label
+
+_BIGQUERY_KEYS = {"project", "labels", "max_gb_billed", "bigquery_dataset"}
+_ROW_SECTIONS = ("source", "key", "label", "features", "split", "evaluation")
 
 
 class Executor(StepExecutor):
@@ -30,7 +35,7 @@ class Executor(StepExecutor):
         sharding = Sharding(
             task.model_copy(update={"split": split}), artifact.uri, call.beam_flags, call.temp_dir
         )
-        sharding.write(sources)
+        sharding.write(sources, call.parameters["code"] + sharding.task.only(*_ROW_SECTIONS))
         artifact.set_string_custom_property("query_kinds", json.dumps(training.query_kinds()))
         artifact.split_names = json.dumps(list(examples.SPLITS))
         artifact.set_string_custom_property("data", data)
@@ -47,14 +52,16 @@ class BigQueryExampleGen(Step, QueryBasedExampleGen):
     )
     EXECUTOR_SPEC = BeamExecutorSpec(Executor)
     DRIVER_CLASS = BaseDriver
-    SECTIONS = ("source", "key", "label", "features", "split", "evaluation", "cloud")
+    SECTIONS = (*_ROW_SECTIONS, "cloud")
 
     def __init__(self, task: Task, **parameters: object) -> None:
         # Settings that do not change the rows stay out of the cache key.
         sliced = {name for names in task.evaluation.slices for name in names}
         evaluation = Evaluation(slices=[sorted(sliced - set(task.features.kinds))])
-        reading = task.without_crosses().model_copy(update={"evaluation": evaluation})
-        super().__init__(reading, **parameters)
+        label = Label(**task.label.model_dump(include={"column", "type", "classes", "weight"}))
+        cloud = Cloud(**task.cloud.model_dump(include=_BIGQUERY_KEYS))
+        reading = {"evaluation": evaluation, "label": label, "cloud": cloud}
+        super().__init__(task.without_crosses().model_copy(update=reading), **parameters)
 
 
 class FileExampleGen(BigQueryExampleGen):

@@ -1,21 +1,26 @@
-"""StatisticsGen: TFDV over whole batches."""
+"""StatisticsGen: TFDV over whole shards, and a sample of the rows."""
 
+import functools
 import json
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable
 from typing import Any
 
 import apache_beam as beam
 import pyarrow as pa
-import tensorflow_data_validation as tfdv
 from tfx import components as stock
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 
 from components.artifacts import examples, sampling, statistics
+from components.artifacts.split_record import SplitRecord
 from components.base import storage
 from components.base.beam_setup import beam_pipeline
+from components.base.memo import Memo, file_checksum
+from components.base.private import tfdv_internals
 from components.base.step import Call, Step, StepExecutor, step_spec
 
-_SAMPLE = "sample"
+# TFDV's partial statistics of some shards, and each one's name and share of the sample.
+_Described = tuple[tfdv_internals.Partial, list[tuple[str, pa.RecordBatch]]]
 
 
 class Executor(StepExecutor):
@@ -23,27 +28,21 @@ class Executor(StepExecutor):
         examples_uri, artifact = call.inputs["examples"].uri, call.outputs["statistics"]
         # Checked here because TFX deletes a failed step's output, and the rejects must stay.
         examples.require_usable(examples_uri, call.task)
-        # Exact up to a thousand distinct values. Without the sketch each one is a Beam element.
-        options = tfdv.StatsOptions(use_sketch_based_topk_uniques=True)
-        counts = examples.RowCounts.of(examples_uri)
-        with beam_pipeline(call.beam_flags) as pipeline:
+        counts, key = examples.RowCounts.of(examples_uri), call.task.key.column
+        record = SplitRecord.read(examples_uri)
+        many_files = record is not None and len(record.files) > 1
+        with (
+            Memo.beside(artifact.uri, call.parameters["code"] + key, many_files) as memo,
+            beam_pipeline(call.beam_flags) as pipeline,
+        ):
             for split, parts in examples.SPLITS.items():
-                shards = pipeline | f"Shards[{split}]" >> beam.Create(
-                    examples.shards(examples_uri, *parts)
-                )
                 rows = sum(getattr(counts, part) for part in parts)
-                read = shards | f"Read[{split}]" >> beam.FlatMap(
-                    _read, call.task.key.column, rows
-                ).with_outputs(_SAMPLE, main="lists")
                 _ = (
-                    read.lists
-                    | f"Describe[{split}]" >> tfdv.GenerateStatistics(options)
-                    | f"Write[{split}]" >> beam.Map(_write, statistics.path(artifact.uri, split))
-                )
-                _ = (
-                    read[_SAMPLE]
-                    | f"Gather[{split}]" >> beam.combiners.ToList()
-                    | f"WriteSample[{split}]" >> beam.Map(sampling.write, artifact.uri, split)
+                    pipeline
+                    | f"Shards[{split}]" >> beam.Create(examples.shards(examples_uri, *parts))
+                    | f"Describe[{split}]" >> beam.Map(_describe, key, rows, memo)
+                    | f"Merge[{split}]" >> beam.CombineGlobally(_merged).without_defaults()
+                    | f"Write[{split}]" >> beam.Map(_write, artifact.uri, split)
                 )
         artifact.split_names = json.dumps(list(examples.SPLITS))
 
@@ -54,13 +53,38 @@ class StatisticsGen(Step, stock.StatisticsGen):
     SECTIONS = ("source", "key", "label")
 
 
-def _read(shard: str, key: str, split_rows: int) -> Iterator[Any]:
-    lists = examples.read_lists(shard)
-    names = [name for name in lists.schema.names if name != key]
-    yield pa.RecordBatch.from_arrays([lists.column(name) for name in names], names)
-    name, share = sampling.share_of(lists, shard, split_rows)
-    yield beam.pvalue.TaggedOutput(_SAMPLE, (name, examples.as_rows(share)))
+def _describe(shard: str, key: str, split_rows: int, memo: Memo) -> Any:
+    content = file_checksum(shard) if memo.folder else ""
+
+    @functools.cache
+    def lists() -> pa.RecordBatch:
+        whole = examples.read_lists(shard)
+        columns = {name: whole.column(name) for name in whole.schema.names if name != key}
+        return pa.RecordBatch.from_pydict(columns, metadata=whole.schema.metadata)
+
+    # Drawn for fewer rows than there are, so that it is still enough when files come and go.
+    fewer = 2 ** math.floor(math.log2(split_rows))
+
+    def sample() -> tuple[pa.RecordBatch, float, int]:
+        wanted, rows = sampling.wanted_rows(lists()), lists().num_rows
+        return (
+            examples.as_rows(sampling.drawn(lists(), int(wanted * rows / fewer) + 1)),
+            wanted,
+            rows,
+        )
+
+    partial = memo.one(content, lambda: tfdv_internals.partial_statistics(lists()))
+    drawn, wanted, rows = memo.one((content, fewer), sample)
+    return partial, [(shard, drawn.slice(0, sampling.share(wanted, shard, rows, split_rows)))]
 
 
-def _write(described: statistics.StatisticsList, path: str) -> None:
-    storage.write_bytes(path, described.SerializeToString())
+def _merged(parts: Iterable[_Described]) -> Any:
+    partials, shares = zip(*parts, strict=True)
+    return tfdv_internals.merged(partials), [share for some in shares for share in some]
+
+
+def _write(described: Any, uri: str, split: str) -> None:
+    partial, shares = described
+    content = tfdv_internals.finished(partial).SerializeToString()
+    storage.write_bytes(statistics.path(uri, split), content)
+    sampling.write(shares, uri, split)

@@ -118,7 +118,13 @@ def build_pipeline(whole_task: Task, context: RunContext) -> Pipeline:
     model = trainer.outputs["model"]
 
     evaluator = Evaluator(
-        task, examples=examples, model=model, earlier_split=context.earlier_split, **served
+        task,
+        examples=examples,
+        model=model,
+        model_run=trainer.outputs["model_run"],
+        earlier_split=context.earlier_split,
+        **served,
+        **warm,
     )
 
     pusher = Pusher(

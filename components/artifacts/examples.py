@@ -154,12 +154,16 @@ def shards(uri: str, *parts: Part) -> list[str]:
 
 
 def write_shard(path: str, rows: pa.RecordBatch) -> None:
+    storage.write_bytes(path, encoded(rows))
+
+
+def encoded(rows: pa.RecordBatch) -> bytes:
     lists = pa.Table.from_arrays([as_lists(column) for column in rows], rows.schema.names)
     if listed := [field.name for field in rows.schema if pa.types.is_list(field.type)]:
         lists = lists.replace_schema_metadata({_LIST_COLUMNS: json.dumps(listed)})
     buffer = pa.BufferOutputStream()
     pq.write_table(lists, buffer, write_statistics=False)
-    storage.write_bytes(path, buffer.getvalue().to_pybytes())
+    return bytes(buffer.getvalue().to_pybytes())
 
 
 def read_lists(path: str, columns: Sequence[str] = ()) -> pa.RecordBatch:

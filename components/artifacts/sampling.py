@@ -17,20 +17,21 @@ def sample_size(columns: int) -> int:
     return min(_MAX_ROWS, _MAX_CELLS // columns)
 
 
-def share_of(rows: pa.RecordBatch, shard: str, split_rows: int) -> tuple[str, pa.RecordBatch]:
-    """One shard's share of the sample, after the shard's name."""
-    name = shard.rpartition("/")[2]
-    wanted = min(sample_size(rows.num_columns), _MAX_BYTES * rows.num_rows / (rows.nbytes + 1))
-    generator = np.random.default_rng(zlib.crc32(name.encode()))
-    # Rounded at random, so that many small shards do not add up to more or less.
-    count = math.floor(max(1, wanted) * rows.num_rows / split_rows + generator.random())
-    return name, drawn(rows, count, generator)
+def wanted_rows(rows: pa.RecordBatch) -> float:
+    """The size of a sample of rows like these."""
+    return max(
+        1, min(sample_size(rows.num_columns), _MAX_BYTES * rows.num_rows / (rows.nbytes + 1))
+    )
 
 
-def drawn(
-    rows: pa.RecordBatch, count: int, generator: np.random.Generator | None = None
-) -> pa.RecordBatch:
-    generator = generator or np.random.default_rng(0)
+def share(wanted: float, shard: str, shard_rows: int, split_rows: int) -> int:
+    """Rounded at random, so that many small shards do not add up to more or less."""
+    chance = zlib.crc32(shard.rpartition("/")[2].encode()) / 2**32
+    return math.floor(wanted * shard_rows / split_rows + chance)
+
+
+def drawn(rows: pa.RecordBatch, count: int) -> pa.RecordBatch:
+    generator = np.random.default_rng(0)
     return rows.take(generator.choice(rows.num_rows, min(count, rows.num_rows), replace=False))
 
 

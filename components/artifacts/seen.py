@@ -81,6 +81,15 @@ class RowSet:
         end = np.searchsorted(self.hashes, np.uint64(limit), side="right")
         return RowSet(self.hashes[:end], self.counts[:end], min(limit, self.limit))
 
+    def including(self, earlier: "RowSet | None") -> "RowSet":
+        """A row that both have is one row, seen twice."""
+        if earlier is None:
+            return self
+        others = ~self.holds(earlier.hashes)
+        return RowSet.union(
+            [self, RowSet(earlier.hashes[others], earlier.counts[others], earlier.limit)]
+        )
+
     def holds(self, hashes: np.ndarray) -> np.ndarray:
         return among(hashes, self.hashes)
 

@@ -4,10 +4,11 @@ The source is read once. What can only be known of all rows together (a time spl
 which rows have a copy on the other side) is then settled by passes over the shards.
 """
 
+import functools
 import posixpath
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import apache_beam as beam
 import numpy as np
@@ -20,6 +21,7 @@ from components.artifacts.seen import RowSet
 from components.artifacts.split_record import SplitRecord, file_mark
 from components.base import storage
 from components.base.beam_setup import computed
+from components.base.memo import Memo, file_checksum, file_key
 from components.sources.base import Chunk, Source, reject_lines
 from modules.task import Task
 
@@ -55,27 +57,50 @@ class _Written:
         )
 
 
+class _Encoded(NamedTuple):
+    """A chunk's files, before they are given a name."""
+
+    shards: Mapping[Part, bytes]
+    written: _Written
+    rejects: bytes = b""
+    # The input file, if any of its rows are for training.
+    file: str = ""
+
+
 @dataclass(frozen=True)
 class Sharding:
     task: Task
     uri: str
     beam_flags: Sequence[str]
     temp_dir: str
+    memo: Memo = field(default_factory=Memo)
 
-    def write(self, sources: Mapping[str | None, Source]) -> None:
-        """`sources` are by the one split that each holds; None holds both."""
+    def write(self, sources: Mapping[str | None, Source], recipe: str) -> None:
+        """`sources` are by the one split that each holds; None holds both.
+
+        `recipe` changes with the code and the settings, so that each file's result can be kept.
+        """
+        parts = {only: source.file_parts() for only, source in sources.items()}
+        with Memo.beside(self.uri, recipe, any(parts.values())) as memo:
+            replace(self, memo=memo)._write(sources, parts if memo.folder else {})
+
+    def _write(
+        self, sources: Mapping[str | None, Source], parts: Mapping[str | None, Sequence[Any]]
+    ) -> None:
         task, separate, cutoffs = self.task, None not in sources, splitting.Cutoffs()
         declared = splitting.declared_cutoff(task) if task.split.method == "time" else None
+
+        def read_into_shards(root: beam.Pipeline, only: str | None) -> beam.PCollection:
+            if files := parts.get(only):
+                numbered = root | f"Files[{only}]" >> beam.Create(enumerate(files))
+                return numbered | f"Write[{only}]" >> beam.FlatMap(
+                    self._write_file, sources[only], only
+                )
+            chunks = root | f"Read[{only}]" >> sources[only].read()
+            return chunks | f"Write[{only}]" >> beam.Map(self._write_chunk, only)
+
         read = written = self._total(
-            lambda pipeline: (
-                [
-                    pipeline
-                    | f"Read[{only}]" >> source.read()
-                    | f"Write[{only}]" >> beam.Map(self._write_chunk, only)
-                    for only, source in sources.items()
-                ]
-                | beam.Flatten()
-            )
+            lambda root: [read_into_shards(root, only) for only in sources] | beam.Flatten()
         )
         if read.times:
             declared = np.inf if separate else declared
@@ -105,66 +130,104 @@ class Sharding:
         # Both sides are drawn from one table, so its own repeats say nothing about chance.
         return trained.repeats_records(evaluated, written.rows["decoys"])
 
+    def _write_file(
+        self, numbered: tuple[int, tuple[str, Any]], source: Source, only: str | None
+    ) -> Iterator[_Written]:
+        number, (path, part) = numbered
+
+        def read() -> Iterator[tuple[str, _Encoded]]:
+            for chunk in source.read_part(part):
+                yield chunk.id.partition("-")[2], self._encode_chunk(chunk, only)
+
+        # A file's place changes as the window moves, so that is no part of what is kept.
+        for name, encoded in self.memo.each(
+            (path, file_key(path), source.recipe_of(part), only), read
+        ):
+            yield self._keep(encoded, f"{number:06}-{name}", only)
+
     def _write_chunk(self, chunk: Chunk, only: str | None) -> _Written:
-        """File names follow from the chunk, so a retried bundle overwrites and never repeats."""
+        return self._keep(self._encode_chunk(chunk, only), chunk.id, only)
+
+    def _encode_chunk(self, chunk: Chunk, only: str | None) -> _Encoded:
         task, rows = self.task, examples.labelled(chunk, self.task)
-        if chunk.rejects:
-            name = f"{only or 'data'}-{chunk.id}.jsonl"
-            path = storage.join(self.uri, examples.REJECTS_FOLDER, name)
-            storage.write_bytes(path, reject_lines(chunk.rejects))
-        written = self._write_parts(rows, splitting.assign(task, rows, only), chunk.id)
-        trains = only != "eval" and rows.num_rows
-        return _Written(
+        trains, by_time = only != "eval" and rows.num_rows, task.split.method == "time"
+        # A time split's rows all wait in one part, until its cutoffs are known.
+        masks = splitting.assign(task, rows, only, splitting.Cutoffs(np.inf, np.inf))
+        shards, written, *_ = self._encode(rows, masks)
+        written = _Written(
             RowCounts.total([written.counts, RowCounts.of_dropped(chunk, rows)]),
             written.rows,
-            {chunk.file: chunk.id} if trains else {},
-            [splitting.time_sample(task, rows)] if trains and task.split.method == "time" else (),
+            times=[splitting.time_sample(task, rows)] if trains and by_time else (),
         )
+        return _Encoded(shards, written, reject_lines(chunk.rejects), chunk.file if trains else "")
 
-    def _write_parts(self, rows: pa.RecordBatch, masks: Masks, name: str) -> _Written:
+    def _encode(self, rows: pa.RecordBatch, masks: Masks) -> _Encoded:
         names = sorted(self.task.training_columns)
         kept = pa.RecordBatch.from_arrays([rows.column(column) for column in names], names)
         parts = {part: kept.filter(pa.array(mask)) for part, mask in masks.items() if mask.any()}
-        for part, members in parts.items():
-            examples.write_shard(examples.shard_path(self.uri, part, f"{name}.parquet"), members)
         hashes = seen.fingerprints(self.task, rows)
         sets = {"train": RowSet.of(hashes[masks["fit"] | masks["validation"]])}
         if "eval" in parts:
             sets["eval"] = RowSet.of(hashes[masks["eval"]])
             sets["decoys"] = RowSet.of(seen.decoy_fingerprints(self.task, parts["eval"]))
         sizes = {str(part): members.num_rows for part, members in parts.items()}
-        left_out = rows.num_rows - sum(sizes.values())
-        return _Written(RowCounts.model_validate({**sizes, "copies": left_out}), sets)
+        counts = RowCounts.model_validate({**sizes, "copies": rows.num_rows - sum(sizes.values())})
+        shards = {part: examples.encoded(members) for part, members in parts.items()}
+        return _Encoded(shards, _Written(counts, sets))
 
-    def _rewrite(self, divide: Callable[..., Masks], *arguments: Any) -> _Written:
+    def _keep(self, encoded: _Encoded, name: str, only: str | None = None) -> _Written:
+        """File names follow from the chunk, so a retried bundle overwrites and never repeats."""
+        for part, content in encoded.shards.items():
+            storage.write_bytes(examples.shard_path(self.uri, part, f"{name}.parquet"), content)
+        if encoded.rejects:
+            path = storage.join(self.uri, examples.REJECTS_FOLDER, f"{only or 'data'}-{name}.jsonl")
+            storage.write_bytes(path, encoded.rejects)
+        return replace(encoded.written, files={encoded.file: name} if encoded.file else {})
+
+    def _rewrite(self, divide: Callable[..., _Encoded], *arguments: Any) -> _Written:
         """Under new names, and the old ones go only at the end, so a bundle can be retried."""
         shards = [
             (part, path) for part in examples.PARTS for path in examples.shards(self.uri, part)
         ]
 
         def rewrite(part: Part, path: str) -> _Written:
-            rows = examples.read_rows(path)
             name = posixpath.basename(path).removeprefix(f"{part}-").removesuffix(".parquet")
-            return self._write_parts(rows, divide(rows, part, *arguments), f"{name}-{part[0]}")
+            return self._keep(divide(path, part, *arguments), f"{name}-{part[0]}")
 
         written = self._total(lambda root: root | beam.Create(shards) | beam.MapTuple(rewrite))
         for _, path in shards:
             gfile.remove(path)
         return written
 
-    def _by_time(self, rows: pa.RecordBatch, part: Part, cutoffs: splitting.Cutoffs) -> Masks:
-        return splitting.assign(self.task, rows, "eval" if part == "eval" else None, cutoffs)
+    def _by_time(self, path: str, part: Part, cutoffs: splitting.Cutoffs) -> _Encoded:
+        read = functools.cache(lambda: examples.read_rows(path))
+        content, only = file_checksum(path) if self.memo.folder else "", "eval" * (part == "eval")
+
+        def span() -> tuple[float, float]:
+            moments = splitting.times(self.task, read())
+            known = moments[~np.isnan(moments)]
+            return known.min(initial=np.inf), known.max(initial=-np.inf)
+
+        # Most shards lie on one side of a cutoff, wherever exactly that has moved to.
+        own = cutoffs.within(*self.memo.one(content, span))
+        return self.memo.one(
+            (content, only, own),
+            lambda: self._encode(read(), splitting.assign(self.task, read(), only, own)),
+        )
 
     def _keeping_copies_together(
-        self, rows: pa.RecordBatch, part: Part, straddlers: np.ndarray, by_values: bool
-    ) -> Masks:
+        self, path: str, part: Part, straddlers: np.ndarray, by_values: bool
+    ) -> _Encoded:
         """Copies take the side that their values give them, or else are left out of training."""
+        rows = examples.read_rows(path)
         hashes = seen.fingerprints(self.task, rows)
         copied = seen.among(hashes, straddlers)
         moved = splitting.parts_by_hash(self.task.split, hashes).masks()
         if not by_values:
             moved = {other: np.full(len(hashes), other == part == "eval") for other in moved}
-        return {other: np.where(copied, moved[other], other == part) for other in moved}
+        return self._encode(
+            rows, {other: np.where(copied, moved[other], other == part) for other in moved}
+        )
 
     def _straddlers(self) -> np.ndarray:
         """Every fingerprint that both splits have, which a RowSet's sample cannot say."""

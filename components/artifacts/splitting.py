@@ -26,6 +26,15 @@ class Cutoffs(NamedTuple):
     # None if the training rows have too few moments, and are then divided by their hashes.
     validation: float | None = None
 
+    def within(self, first: float, last: float) -> "Cutoffs":
+        """The simplest cutoffs that divide the moments of this span in the same way."""
+
+        def simplest(cutoff: float) -> float:
+            return -np.inf if cutoff <= first else np.inf if cutoff > last else cutoff
+
+        validation = None if self.validation is None else simplest(self.validation)
+        return Cutoffs(simplest(self.eval), validation)
+
 
 def assign(
     task: Task, rows: pa.RecordBatch, only: str | None = None, cutoffs: Cutoffs | None = None

@@ -93,6 +93,17 @@ class Source(abc.ABC):
         """Every file, local or gs://, that reading would open. Lists, and reads nothing."""
         return []
 
+    def file_parts(self) -> Sequence[tuple[str, Any]]:
+        """Each local file with its part, if a part's rows follow from that file alone.
+
+        The ids of a part's chunks then begin with its place in this list, as six digits.
+        """
+        return []
+
+    def recipe_of(self, part: Any) -> object:
+        """What decides the rows of one of `file_parts`, beside its file and the task."""
+        return None
+
     def row_columns(self) -> list[str] | None:
         """If the query multiplies rows, the columns that all copies of a row share."""
         return None

@@ -1,8 +1,14 @@
 """Whole runs that would once have reported a false score, or pushed a model that they shouldn't."""
 
+import json
+import os
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
+
+from components.artifacts.seen import RowSet
 
 QUICK = ("--set", "train.max_steps=150")
 TASK = """
@@ -120,3 +126,16 @@ def test_ten_rows_are_too_few(task, run):
     table(10).to_csv("rows.csv", index=False)
     refused = run(task, "w", *QUICK)
     assert (refused.status, "FAIL  has enough evaluation rows" in refused.messages) == (3, True)
+
+
+def test_a_warm_start_is_never_scored_on_rows_that_its_base_saw(task, run):
+    warm = (*QUICK, "--set", "train.warm_start=true")
+    first = run(task, "w", *warm).result
+    table()[::-1].assign(id=range(1500)).to_csv("rows.csv", index=False)
+    second = run(task, "w", *warm, "--set", "gate.tolerance=1").result
+    (evaluation,) = sorted(
+        Path("w").glob("t/artifacts/Evaluator/evaluation/*/verdict.json"), key=os.path.getmtime
+    )[1:]
+    assert json.loads(evaluation.read_text())["slices"][0]["rows"] < second["rows"]["eval"] / 3
+    assert second["pushed"]
+    assert RowSet.read("w/t/serving/2/assets.extra").rows > 1.15 * first["rows"]["train"]

@@ -50,6 +50,12 @@ class SdfSource(Source):
         files = self._files()
         return [files] if self._is_read_whole(files) else [[file] for file in files]
 
+    def file_parts(self) -> Sequence[tuple[str, Sequence[SdfFile]]]:
+        """Without a window the files are seldom added to, and one pool parses them sooner."""
+        if is_remote(self.location) or self.row_limit or not self.task.source.window:
+            return []
+        return [(file.path, [file]) for file in self._files()]
+
     def read_part(self, part: Sequence[SdfFile]) -> Iterator[Chunk]:
         blocks = ((file, block) for file in part for block in file.blocks())
         remaining = self.row_limit

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pyarrow as pa
 
+from components.base.locations import is_remote
 from components.sources.base import ROW_NUMBER, Chunk, Source, arrow_type
 from components.sources.files import fingerprint
 from components.sources.locations import files_without, is_bigquery, resolved
@@ -81,6 +82,16 @@ class TableSource(Source):
             FileGroup(number, [file], inputs and {n: replace(inputs[n], files=()) for n in inputs})
             for number, file in enumerate(files)
         ]
+
+    def file_parts(self) -> Sequence[tuple[str, FileGroup]]:
+        if is_remote(self.location) or self.row_limit or len(self._data_files()) < 2:
+            return []
+        if self._trains_on_query and (self._query().is_volatile or not self._query().is_row_wise):
+            return []
+        return [(part.files[0], part) for part in self.parts()]
+
+    def recipe_of(self, part: FileGroup) -> object:
+        return part.inputs
 
     def read_part(self, part: FileGroup) -> Iterator[Chunk]:
         if part.inputs is None:

@@ -2,9 +2,11 @@
 
 import contextlib
 import inspect
+import pickle
 from pathlib import Path
 
 import apache_beam as beam
+import pyarrow as pa
 import pytest
 import tensorflow as tf
 from apache_beam.options.pipeline_options import StandardOptions
@@ -20,7 +22,7 @@ from tfx.orchestration.metadata import sqlite_metadata_connection_config
 from tfx.orchestration.pipeline import Pipeline
 from tfx.types.standard_artifacts import Model
 
-from components.base.private import beam_internals, mlmd_internals, tfx_internals
+from components.base.private import beam_internals, mlmd_internals, tfdv_internals, tfx_internals
 
 
 def test_beams_options_keep_their_values_in_all_options():
@@ -98,3 +100,12 @@ def test_tfxs_launcher_can_be_followed_and_its_cache_overruled(tmp_path, reusabl
     assert first.output_uris == [f"{tmp_path}/step/model/{first.id}"]
     assert first.scratch_folders[0] == f"{tmp_path}/step/.system/executor_execution/{first.id}"
     assert first.parameters == {"size": 2}
+
+
+def test_tfdvs_partial_statistics_survive_pickling_and_add_up():
+    halves = [
+        pa.RecordBatch.from_pydict({"x": values}) for values in ([[1.0], None], [[3.0], [8.0]])
+    ]
+    partials = [pickle.loads(pickle.dumps(tfdv_internals.partial_statistics(h))) for h in halves]
+    (feature,) = tfdv_internals.finished(tfdv_internals.merged(partials)).datasets[0].features
+    assert (feature.num_stats.mean, feature.num_stats.common_stats.num_missing) == (4, 1)

@@ -53,11 +53,17 @@ def test_dates_are_labelled_as_dates():
 
 def test_a_sample_of_sorted_shards_is_bounded_even_and_repeatable(tmp_path):
     sizes = [180_000, 10_000, 10_000]
+    shards = [
+        pa.RecordBatch.from_pydict({"shard": np.full(size, n)}) for n, size in enumerate(sizes)
+    ]
     shares = [
-        sampling.share_of(
-            pa.RecordBatch.from_pydict({"shard": np.full(size, index)}), f"{index}", 200_000
+        (
+            str(n),
+            sampling.drawn(
+                rows, sampling.share(sampling.wanted_rows(rows), str(n), len(rows), 200_000)
+            ),
         )
-        for index, size in enumerate(sizes)
+        for n, rows in enumerate(shards)
     ]
     for split, order in (("train", shares), ("eval", shares[::-1])):
         sampling.write(order, str(tmp_path), split)
