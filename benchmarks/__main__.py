@@ -9,6 +9,8 @@ for name, arguments in {
     "batch_prediction": [],
     "http_serving": [],
     "streaming": [],
+    "formats": [],
+    "operating": ["files"],
 }.items():
     print(f"\n== {name}", flush=True)
     subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *arguments], check=True)

@@ -54,7 +54,7 @@ class Executor(StepExecutor):
         )
         if served:
             described["served"] = TrainingRecord.of_version(served).statistics
-            drifts = drift.largest(task, drifts + _drift(task, described["served"], samples))
+            drifts = drift.with_periods(task, _drift(task, described["served"], samples), drifts)
             if versions.read_provenance(served).on_sample:
                 # Real data is expected to differ from a bundled sample.
                 drifts = [

@@ -84,7 +84,7 @@ def evaluate_version(model: "ModelVersion", data: Table) -> EvaluationResult:
         origin = "the table" if is_in_memory(data) else location
         assessor = Assessor(model.predictor, model.folder, task)
         unlimited = task.model_copy(
-            update={"source": task.source.model_copy(update={"limit": None})}
+            update={"source": task.source.model_copy(update={"limit": None, "window": None})}
         )
         found, rows = _assess(open_source(unlimited, location, "training"), assessor, note)
         rows["trained_on"] = round(assessor.trained_share(found) * rows["scored"])

@@ -6,8 +6,11 @@ statistics in Transform, no source package for Beam, no wheel of the user's modu
 """
 
 import argparse
+import contextlib
 import json
 import os
+import time
+from collections.abc import Iterator
 
 import tensorflow_data_validation as tfdv
 import tensorflow_model_analysis as tfma
@@ -19,11 +22,28 @@ from tfx.orchestration.pipeline import Pipeline
 from tfx.proto import example_gen_pb2, pusher_pb2, trainer_pb2
 
 from benchmarks.stock import sdf_example_gen
+from components.base.private.tfx_internals import observed_launches
 from modules.task import Task
 from modules.task.loading import load_task
-from pipeline.local.progress import follow
 
 _USER_CODE = "benchmarks.stock.user_code"
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self.steps: list[dict[str, object]] = []
+
+    @contextlib.contextmanager
+    def launching(self, step: str, has_cache: bool) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.steps.append({"name": step, "seconds": round(time.perf_counter() - started, 2)})
+
+    def executing(self, execution: object) -> contextlib.AbstractContextManager:
+        return contextlib.nullcontext()
+
+    def may_reuse(self, output_uris: object) -> bool:
+        return False
 
 
 def build(task: Task, data_folder: str, root: str, rows: int, processes: int) -> Pipeline:
@@ -108,13 +128,12 @@ def main() -> None:
     arguments = parser.parse_args()
     task = load_task(arguments.task, arguments.set)
     pipeline = build(task, arguments.data, arguments.work_dir, arguments.rows, arguments.processes)
-    with follow(lambda step: None) as steps:
+    watch = Stopwatch()
+    with observed_launches(watch):
         LocalDagRunner().run(pipeline)
     if not os.listdir(f"{arguments.work_dir}/serving"):
         raise SystemExit("The stock pipeline pushed no model.")
-    print(
-        json.dumps({"steps": [{"name": s.name, "seconds": s.seconds} for s in steps]}), flush=True
-    )
+    print(json.dumps({"steps": watch.steps}), flush=True)
     os._exit(0)  # As tfxpress does, so that TensorFlow's slow exit counts for neither.
 
 

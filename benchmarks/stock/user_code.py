@@ -12,6 +12,7 @@ from tfx_bsl.public import tfxio
 from modules.blueprint import Blueprint
 from modules.model import hooks, training
 from modules.model.network import WideAndDeep
+from modules.model.rows import Rows
 from modules.model.target import Target
 from modules.model.training_data import TrainingData, sample_of
 from modules.task import Task
@@ -52,15 +53,34 @@ def run_fn(arguments: FnArgs) -> None:
 
     batches = functools.partial(dataset, arguments.train_files)
     validation = dataset(arguments.eval_files, task.train.batch_size).take(arguments.eval_steps)
-    data = TrainingData(batches, batches, validation, config["rows"])
+
+    def rows(files: list[str], steps: int) -> Rows:
+        size = min(config["rows"], steps * task.train.batch_size)
+        features, labels = next(iter(dataset(files, size)))
+        columns = {
+            name: tf.RaggedTensor.from_sparse(values)
+            if isinstance(values, tf.SparseTensor)
+            else values
+            for name, values in features.items()
+        }
+        return Rows.of(columns, labels.numpy().ravel().astype("int64" if binary else "float64"))
+
+    @functools.cache
+    def data() -> TrainingData:
+        return TrainingData.in_memory(
+            rows(arguments.train_files, arguments.train_steps),
+            rows(arguments.eval_files, arguments.eval_steps),
+        )
+
     target = Target(classes=["0", "1"], shares=[0.5, 0.5]) if binary else Target()
-    sample = functools.partial(sample_of, data, target)
-    blueprint = Blueprint.from_metadata(transform, label, 1, task.model, data.rows, sample)
+    blueprint = Blueprint.from_metadata(
+        transform, label, 1, task.model, config["rows"], lambda: sample_of(data(), target)
+    )
     model = hooks.build_model(task, blueprint)
     if isinstance(model, WideAndDeep):
         # Keras's Adam would rewrite this model's large tables at every step, which is no fair
         # baseline. So it gets tfxpress's own loop.
-        training.train(model, target, data, task.train)
+        training.train(model, target, data(), task.train)
     else:
         model.compile(
             keras.optimizers.Adam(task.train.learning_rate), "mse", steps_per_execution=50

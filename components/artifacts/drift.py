@@ -19,6 +19,10 @@ _FALSE_ALARM_RATE = 0.001
 _COMPARED_VALUES = 50
 # Kuiper's tail is that of about this many separate ranges.
 _RANGES = 40
+_RANGES_MEASURE, _VALUES_MEASURE = "Kuiper distance", "total variation"
+_MISSING = "share missing"
+# A column whose periods are this far apart tells the time, as a month or a year does.
+_APART = 0.9
 
 
 class ColumnDrift(BaseModel, frozen=True):
@@ -76,12 +80,23 @@ def measure_periods(
             for drift in _measures(name, period[name], whole.plus(period[name], -1)):
                 distances[drift.measure].append(drift.distance)
         usual = {measure: np.quantile(all_, sound_share) for measure, all_ in distances.items()}
+        if not earlier[1:] and first.counted and first.shares.max() == 1:
+            usual = dict.fromkeys((_RANGES_MEASURE, _VALUES_MEASURE), 1.0)  # Such as its month.
         found += [
             drift.model_copy(update={"period": period, "usual": float(usual.get(drift.measure, 0))})
             for period, columns in newest.items()
             for drift in _measures(name, columns[name], whole)
         ]
     return largest(task, found)
+
+
+def with_periods(
+    task: Task, overall: Sequence[ColumnDrift], periods: Sequence[ColumnDrift]
+) -> list[ColumnDrift]:
+    """Both together. A column that tells the time moves on with every period, which is no drift."""
+    moving = {found.column for found in periods if found.usual >= _APART}
+    kept = [found for found in overall if found.column not in moving or found.measure == _MISSING]
+    return largest(task, [*kept, *periods])
 
 
 def largest(task: Task, drifts: Sequence[ColumnDrift]) -> list[ColumnDrift]:
@@ -112,12 +127,12 @@ def _measures(name: str, new: Histogram, old: Histogram) -> Iterator[ColumnDrift
         gaps = new.shares - old.shares
         if old.cuts is not None:
             distance = np.ptp(np.append(0, np.cumsum(gaps)))
-            yield found("Kuiper distance", distance, noise(new.counted, old.counted, _RANGES))
+            yield found(_RANGES_MEASURE, distance, noise(new.counted, old.counted, _RANGES))
         else:
             compared = gaps[:-1][:_COMPARED_VALUES]
             distance = (np.abs(compared).sum() + abs(compared.sum())) / 2
             sets = 2 ** (len(compared) + 1)
-            yield found("total variation", distance, noise(new.counted, old.counted, sets))
+            yield found(_VALUES_MEASURE, distance, noise(new.counted, old.counted, sets))
     if new.rows and old.rows:
         distance = abs(new.present / new.rows - old.present / old.rows)
-        yield found("share missing", distance, noise(new.rows, old.rows))
+        yield found(_MISSING, distance, noise(new.rows, old.rows))
