@@ -15,6 +15,9 @@ COPY . ./
 RUN python -m uv pip install --no-cache --python /opt/tfxpress --no-deps .
 
 FROM python:3.12-slim-trixie
+# LightGBM's OpenMP.
+RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 \
+    && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/tfxpress /opt/tfxpress
 COPY --from=beam /opt/apache/beam /opt/apache/beam
 # The last variable keeps Beam's worker from making an environment of its own.

@@ -17,6 +17,7 @@ from components.reporting import importance, page, plan
 from components.reporting.data_facts import DataFacts
 from components.reporting.model_facts import ModelFacts
 from components.trainer import HISTORY_FILE
+from modules.task.inputs import SURVEY_FILE, Survey
 
 
 class Executor(StepExecutor):
@@ -25,6 +26,7 @@ class Executor(StepExecutor):
         predictor = Predictor(path_utils.serving_model_dir(uris["model"]))
         pushed = call.inputs["pushed_model"]
         version = pushed.get_string_custom_property("pushed_version")
+        survey = storage.join(uris["transform_graph"], SURVEY_FILE)
         model = ModelFacts(
             predictor=predictor,
             verdict=Verdict.of(uris["evaluation"]),
@@ -33,6 +35,7 @@ class Executor(StepExecutor):
             version=int(version) if version else None,
             held_back_by=json.loads(pushed.get_string_custom_property(HELD_BACK_BY) or "[]"),
             trials=trials.read(uris["tuner_results"]) if "tuner_results" in uris else [],
+            left_out=Survey.model_validate_json(storage.read_bytes(survey)).from_label,
             registered_model=pushed.get_string_custom_property("registered_model"),
             min_slice_rows=call.task.gate.min_slice_rows,
             recipe=call.parameters["recipe"],
@@ -46,6 +49,7 @@ class Report(Step):
         inputs={
             "statistics": standard_artifacts.ExampleStatistics,
             "data_report": simple_artifacts.File,
+            "transform_graph": standard_artifacts.TransformGraph,
             "model": standard_artifacts.Model,
             "model_run": standard_artifacts.ModelRun,
             "evaluation": standard_artifacts.ModelEvaluation,

@@ -149,6 +149,7 @@ def build_pipeline(whole_task: Task, context: RunContext) -> Pipeline:
     report = Report(
         task,
         statistics=statistics,
+        transform_graph=transform.outputs["transform_graph"],
         data_report=validator.outputs["data_report"],
         model=model,
         tuner_results=tuned.get("tuner_results"),

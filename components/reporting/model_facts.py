@@ -60,6 +60,8 @@ class ModelFacts(ScoreFacts):
     version: int | None
     # The added steps that withheld their blessing.
     held_back_by: list[str]
+    # The outputs of a stock `preprocessing_fn` that depend on the label.
+    left_out: list[str]
     registered_model: str
     recipe: str
 
