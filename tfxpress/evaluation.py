@@ -83,9 +83,7 @@ def evaluate_version(model: "ModelVersion", data: Table) -> EvaluationResult:
         location, target = location_of(data, Path(folder)), model.predictor.card.target
         origin = "the table" if is_in_memory(data) else location
         assessor = Assessor(model.predictor, model.folder, task)
-        unlimited = task.model_copy(
-            update={"source": task.source.model_copy(update={"limit": None, "window": None})}
-        )
+        unlimited = task.with_source(limit=None, window=None)
         found, rows = _assess(open_source(unlimited, location, "training"), assessor, note)
         rows["trained_on"] = round(assessor.trained_share(found) * rows["scored"])
         if rows["trained_on"]:

@@ -37,7 +37,7 @@ def training_sources(task: Task, data: str, eval_data: str | None = None) -> lis
     training = open_source(task, data, "training")
     if not eval_data:
         return [training]
-    evaluation = open_source(task, eval_data, "training")
+    evaluation = open_source(task.with_source(window=None), eval_data, "training")
     training.held_out = evaluation.files()
     return [training, evaluation]
 

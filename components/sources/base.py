@@ -84,6 +84,7 @@ class Source(abc.ABC):
         self.location = location
         self.for_training = purpose == "training"
         self.columns = task.training_columns if self.for_training else task.prediction_columns
+        self.window = task.source.window if self.for_training else None
         self.row_limit = task.source.limit if self.for_training else None
 
     def announce(self, note: Callable[[str], None]) -> None:  # noqa: B027

@@ -9,7 +9,7 @@ import tempfile
 import urllib.parse
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from components.base.locations import gfile, is_remote
 from modules.errors import InputError
@@ -55,6 +55,19 @@ def partitions(path: str) -> dict[str, str | None]:
             break
         values.setdefault(name, None if value == _NO_PARTITION else value)
     return dict(reversed(values.items()))
+
+
+def latest(paths: Sequence[str], count: int | None) -> list[str]:
+    """The files of the last partitions by name, or else the last files. 9 comes before 10."""
+
+    def order(path: str) -> tuple[Any, ...]:
+        name = path.rpartition("/")[0] if partitions(path) else path
+        return tuple(int(p) if at % 2 else p for at, p in enumerate(re.split(r"([0-9]+)", name)))
+
+    if count is None:
+        return list(paths)
+    first = sorted(set(map(order, paths)))[-count:][0]
+    return [path for path in paths if order(path) >= first]
 
 
 def list_files(location: str, suffixes: Sequence[str], fallback: Sequence[str] = ()) -> list[str]:

@@ -77,6 +77,9 @@ class Task(Section):
         features = self.features.model_copy(update={"crosses": []})
         return self.model_copy(update={"features": features})
 
+    def with_source(self, **changes: object) -> "Task":
+        return self.model_copy(update={"source": self.source.model_copy(update=changes)})
+
     def only(self, *sections: str) -> str:
         """Some sections as JSON, which is both a step's settings and part of its cache key."""
         return self.model_dump_json(include=set(sections))

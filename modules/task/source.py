@@ -24,6 +24,8 @@ class SourceSection(Section):
     # The BigQuery table behind `table` in the cloud, and a condition that only it can answer.
     bigquery_table: str | None = None
     bigquery_filter: str | None = None
+    # Train on this many of the latest files or partitions.
+    window: int | None = Field(None, gt=0)
     limit: int | None = Field(None, gt=0)
     max_rejected_share: float = Field(0.01, ge=0, le=1)
     # Kinds of the columns that are neither features nor the label, and of a query's inputs.

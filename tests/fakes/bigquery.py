@@ -3,6 +3,7 @@
 DuckDB answers the SQL, so this shows that the protocol is followed, not how BigQuery evaluates.
 """
 
+import collections
 import contextlib
 import io
 import itertools
@@ -212,6 +213,8 @@ class FakeBigQuery:
             for table in list(tree.find_all(exp.Table)):
                 if table.db:
                     name = ".".join(part.name for part in table.parts)
+                    if name.endswith(".INFORMATION_SCHEMA.PARTITIONS"):
+                        self._list_partitions(name)
                     if self._table(name).extra.get("requirePartitionFilter") and "WHERE" not in sql:
                         raise Refusal(400, "invalidQuery", "Cannot query without a filter")
                     database.register(f"t{len(names)}", self._table(name).rows)
@@ -222,6 +225,22 @@ class FakeBigQuery:
             raise Refusal(400, "invalidQuery", str(error).splitlines()[0]) from None
         tables = [self.tables[name].rows for name in names]
         return rows, names, sum(len(t) * t.num_columns * self.bytes_per_value for t in tables)
+
+    def _list_partitions(self, view):
+        dataset, rows = view.removesuffix(".INFORMATION_SCHEMA.PARTITIONS"), []
+        formats = {"HOUR": "%Y%m%d%H", "DAY": "%Y%m%d", "MONTH": "%Y%m", "YEAR": "%Y"}
+        for name, stored in self.tables.items():
+            if name.startswith(f"{dataset}.") and (by := stored.extra.get("timePartitioning")):
+                ids = collections.Counter(
+                    moment.strftime(formats[by["type"]]) if moment else "__NULL__"
+                    for moment in stored.rows[by["field"]].to_pylist()
+                )
+                table = name.rpartition(".")[2]
+                rows += [
+                    {"table_name": table, "partition_id": i, "total_rows": n}
+                    for i, n in ids.items()
+                ]
+        self.tables[view] = Stored(pa.Table.from_pylist(rows), 0, self._location(dataset))
 
     def _load(self, job, upload):
         settings = job["configuration"]["load"]

@@ -1,5 +1,6 @@
 """Rows from BigQuery: it runs the task's query, and each stream of the result is one part."""
 
+import functools
 import hashlib
 import uuid
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -13,6 +14,7 @@ from components.sources.base import Chunk, Source
 from components.sources.bigquery import sql
 from components.sources.bigquery.columns import arrow_schema, cleaned, leaves
 from components.sources.bigquery.jobs import Jobs, Stream
+from components.sources.bigquery.window import latest_partitions
 from components.sources.locations import BIGQUERY_SCHEME
 from components.sources.sql.kinds import kind_of
 from components.sources.sql.lineage import Input, Lineage
@@ -143,10 +145,16 @@ class BigQuerySource(Source):
     def _trains_on_query(self) -> bool:
         return self.for_training and bool(self.task.source.query)
 
+    @functools.cached_property
+    def _in_window(self) -> str:
+        if not self.window:
+            return ""
+        return latest_partitions(Jobs(self.task.cloud), self._table, self.window)
+
     @property
     def _rows(self) -> str:
         if self.for_training:
-            return sql.bound_table(self._table, self.task.source)
+            return sql.bound_table(self._table, self.task.source, self._in_window)
         return sql.whole_table(self._table)
 
     def _plan(self, jobs: Jobs) -> _Plan:

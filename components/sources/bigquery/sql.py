@@ -37,11 +37,12 @@ def whole_table(table: str) -> str:
     return f"SELECT * FROM `{table}`"
 
 
-def bound_table(table: str, source: SourceSection) -> str:
+def bound_table(table: str, source: SourceSection, window: str = "") -> str:
     """The filter belongs to the task's own table: another may lack its columns."""
+    conditions = [window] if window else []
     if source.bigquery_filter and source.bigquery_table in (None, table):
-        return f"{whole_table(table)} WHERE {_clause(source.bigquery_filter, 'bigquery_filter')}"
-    return whole_table(table)
+        conditions.append(_clause(source.bigquery_filter, "bigquery_filter"))
+    return whole_table(table) + (f" WHERE {' AND '.join(conditions)}" if conditions else "")
 
 
 def joined_table(name: str, source: SourceSection) -> str:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from components.base.locations import is_remote
 from components.sources.base import ROW_NUMBER, Chunk, Reject, Source
-from components.sources.files import fingerprint, is_gzip, list_files
+from components.sources.files import fingerprint, is_gzip, latest, list_files
 from components.sources.locations import files_without
 from components.sources.sdf.files import SUFFIXES, Block, SdfFile, sdf_files
 from components.sources.values.canonical import to_chunk
@@ -36,7 +36,7 @@ class SdfSource(Source):
 
     def files(self) -> Sequence[str]:
         if kept := files_without(list_files(self.location, SUFFIXES), self.held_out):
-            return kept
+            return latest(kept, self.window)
         raise InputError(
             f"{self.held_out[0]} is the training data, so the gate would judge the model on rows "
             "that it has seen. Give other rows, or leave --eval-data out."
@@ -52,7 +52,7 @@ class SdfSource(Source):
 
     def file_parts(self) -> Sequence[tuple[str, Sequence[SdfFile]]]:
         """Without a window the files are seldom added to, and one pool parses them sooner."""
-        if is_remote(self.location) or self.row_limit or not self.task.source.window:
+        if is_remote(self.location) or self.row_limit or not self.window:
             return []
         return [(file.path, [file]) for file in self._files()]
 

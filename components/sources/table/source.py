@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from components.base.locations import is_remote
 from components.sources.base import ROW_NUMBER, Chunk, Source, arrow_type
-from components.sources.files import fingerprint
+from components.sources.files import fingerprint, latest
 from components.sources.locations import files_without, is_bigquery, resolved
 from components.sources.table.formats import announce_files, first_table, open_table, table_files
 from components.sources.table.table_file import TableFile
@@ -50,8 +50,13 @@ class TableSource(Source):
         for location in (self.location, *joined):
             if not is_bigquery(location):
                 announce_files(resolved(location), note)
-        if others := files_without(table_files(self.location), self._data_files()):
+        if others := files_without(table_files(self.location), self._listed_files()):
             note(f"Left out of {self.location}, to be evaluated on or joined: {', '.join(others)}.")
+        if self.window:
+            first, *rest = (path.removeprefix(f"{self.location}/") for path in self._data_files())
+            note(
+                f"The window holds {first}{f' to {rest[-1]}, {len(rest) + 1:,} files' if rest else ''}."
+            )
 
     def files(self) -> Sequence[str]:
         return [*self._data_files(), *_joined_files(self.task.source, self.for_training)]
@@ -150,9 +155,12 @@ class TableSource(Source):
         tables = self._checked_tables(self._files())
         return tables.inputs({self.task.source.table, *tables.query.tables})
 
-    def _data_files(self) -> list[str]:
+    def _listed_files(self) -> list[str]:
         settings = self.task.source
         return data_files(self.location, settings, self.held_out, self.for_training)
+
+    def _data_files(self) -> list[str]:
+        return latest(self._listed_files(), self.window)
 
     def _files(self) -> list[str]:
         files = self._data_files()

@@ -352,3 +352,14 @@ def test_a_feature_is_computed_from_a_field_and_an_array(bigquery, tmp_path):
     for location in (bigquery.put(TABLE, rows), str(path)):
         for purpose in ("training", "prediction"):
             assert read(own_task(query=query), location, purpose)[0]["x"].to_pylist() == [9]
+
+
+@pytest.mark.parametrize(("unit", "expected"), [("DAY", [3, 4]), ("MONTH", [1, 2, 3, 4])])
+def test_a_window_takes_the_latest_partitions(bigquery, unit, expected):
+    days = [*(datetime.date(2024, m, d) for m, d in ((1, 9), (2, 1), (2, 9), (3, 1), (3, 9))), None]
+    rows = orders(6).append_column("day", [days])
+    table = bigquery.put(TABLE, rows, timePartitioning={"type": unit, "field": "day"})
+    assert read(own_task(window=2), table)[0]["x"].to_pylist() == expected
+    assert read(own_task(window=2), table, "prediction")[0].num_rows == 6
+    with pytest.raises(InputError, match="is not a partitioned table"):
+        read(own_task(window=2), bigquery.put(TABLE, rows))

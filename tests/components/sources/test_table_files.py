@@ -536,3 +536,13 @@ def test_any_bytes_are_read_or_refused_in_words(tmp_path_factory, start, pieces)
         assert "" not in read(path, FEATURES)["city"]
     except InputError as error:
         assert str(error).startswith(str(path))
+
+
+@pytest.mark.parametrize("names", [["2024-{}.csv"], ["month={}/a.csv", "month={}/b.csv"]])
+def test_a_window_takes_the_latest_files_or_partitions(tmp_path, names):
+    for month in (8, 9, 10, 11):
+        for name in names:
+            write(tmp_path / name.format(month), f"x,y\n{month},1\n")
+    taken = read(tmp_path, {"x": "number"}, "training", window=3)["x"]
+    assert sorted(taken) == sorted([9, 10, 11] * len(names))
+    assert len(read(tmp_path, {"x": "number"}, window=3).rows) == 4 * len(names)
