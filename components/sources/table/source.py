@@ -54,9 +54,8 @@ class TableSource(Source):
             note(f"Left out of {self.location}, to be evaluated on or joined: {', '.join(others)}.")
         if self.window:
             first, *rest = (path.removeprefix(f"{self.location}/") for path in self._data_files())
-            note(
-                f"The window holds {first}{f' to {rest[-1]}, {len(rest) + 1:,} files' if rest else ''}."
-            )
+            last = f" to {rest[-1]}, {len(rest) + 1:,} files" if rest else ""
+            note(f"The window holds {first}{last}.")
 
     def files(self) -> Sequence[str]:
         return [*self._data_files(), *_joined_files(self.task.source, self.for_training)]
