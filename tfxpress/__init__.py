@@ -14,6 +14,7 @@ from tfxpress.keeping import clean, report, rollback, runs, schema, trace
 from tfxpress.monitoring import MonitorResult, monitor
 from tfxpress.prediction import Model, PredictionResult, load, predict
 from tfxpress.preprocessing import preprocess
+from tfxpress.querying import query
 from tfxpress.running import RunResult, run
 from tfxpress.vertex import compile, deploy, submit
 
@@ -36,6 +37,7 @@ __all__ = [
     "monitor",
     "predict",
     "preprocess",
+    "query",
     "report",
     "rollback",
     "run",
