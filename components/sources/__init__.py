@@ -1,6 +1,5 @@
 """Sources of rows. Each is imported on use, since their libraries are slow to load."""
 
-import pkgutil
 from collections.abc import Callable, Iterable
 from typing import Literal
 
@@ -20,16 +19,24 @@ __all__ = [
     "training_version",
 ]
 
-_TABLE_SOURCE = "components.sources.table.source:TableSource"
-_BIGQUERY_SOURCE = "components.sources.bigquery.source:BigQuerySource"
-
 
 def open_source(task: Task, location: str, purpose: Literal["training", "prediction"]) -> Source:
     location = resolved(location)
     if not is_bigquery(location) and (records := file_format(task.source)):
         return records.source(task, location, purpose)
-    table = pkgutil.resolve_name(_BIGQUERY_SOURCE if is_bigquery(location) else _TABLE_SOURCE)
+    table = _table_source(location)
     return with_computed_columns(task, lambda stored: table(stored, location, purpose))
+
+
+def _table_source(location: str) -> Callable[..., Source]:
+    """By import statements, which a step's cache key follows to the code that it covers."""
+    if is_bigquery(location):
+        from components.sources.bigquery.source import BigQuerySource
+
+        return BigQuerySource
+    from components.sources.table.source import TableSource
+
+    return TableSource
 
 
 def training_sources(task: Task, data: str, eval_data: str | None = None) -> list[Source]:

@@ -86,7 +86,7 @@ def with_computed(
     parents = dict.fromkeys(name.partition(".")[0] for name in query.sources)
     values = ", ".join(f"_rows.{quoted(name)} AS _{at}" for at, name in enumerate(parents))
     identified = f"SELECT *, TO_JSON_STRING(STRUCT({values or '0 AS _0'})) AS {ROW_ID}"
-    once = f"SELECT * FROM _input QUALIFY ROW_NUMBER() OVER (PARTITION BY {ROW_ID}) = 1"
+    once = f"SELECT * FROM _input WHERE TRUE QUALIFY ROW_NUMBER() OVER (PARTITION BY {ROW_ID}) = 1"
     bound = {"_input": f"{identified} FROM ({tables[main]}) AS _rows", **tables, main: once}
     columns = [
         *(f"_input.{quoted(name)}" for name in given),

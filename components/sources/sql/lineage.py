@@ -212,11 +212,35 @@ class Lineage:
         parts = column.parts if isinstance(column, exp.Column) else [column]
         path, select = [part.name for part in parts], column.parent_select
         unnest = column.find_ancestor(exp.Unnest, exp.Select)
-        while select is not None:
-            if found := self._named(select, path, unnest):
-                return found
+        # The fields of an array's structs need no prefix, and nothing here lists them.
+        arrays = [
+            self.trace(source).plus(self._joining(select, source))
+            for source in (sources_of(select) if select and unnest is select else ())
+            if select and isinstance(source, exp.Unnest)
+            if not (source_name(source) and id(select) in self._carriers)
+        ]
+        found = None
+        while select is not None and not (found := self._named(select, path, unnest)):
             select = select.parent_select
-        return Origin()  # The engine names it, with its nearest match.
+        if found and arrays and self._is_guess(found, path[0]):
+            anywhere = frozenset([Input("", path[0])])
+            return Origin(anywhere, anywhere, steps=found.steps).plus(*arrays)
+        if not (found or arrays):
+            self._refuse_a_result(column)
+        return found or Origin().plus(*arrays)  # The engine names a column that is not there.
+
+    def _refuse_a_result(self, column: exp.Expr) -> None:
+        """DuckDB would take it."""
+        select = column.parent_select
+        if select is None or column.find_ancestor(exp.Order):
+            return
+        for item in select.expressions:
+            is_inside = any(node is column for node in item.walk())
+            if item.alias.casefold() == column.name.casefold() and not is_inside:
+                raise InputError(
+                    f"{self.query.origin}: '{column.name}' is a result of the SELECT that uses it, "
+                    "which BigQuery does not allow. Repeat its expression, or compute it in WITH."
+                )
 
     def _named(
         self, select: exp.Select | None, path: Sequence[str], before: exp.Expr | None = None
@@ -260,7 +284,8 @@ class Lineage:
         if isinstance(source, exp.Table):
             table = self.query.bound_name(source) or full_name(source)
             if column := self._locate(table, name):
-                found = Origin(*[frozenset([Input(table, column)])] * 2)
+                itself = frozenset([Input(table, column)])
+                found = Origin(itself, itself)
         elif isinstance(source, exp.Subquery):
             found = self._result(source.this, name)
         elif isinstance(source, exp.Unnest) and self._is_unnested(source, name):
@@ -274,7 +299,7 @@ class Lineage:
         return self._equal_in_row(select, source, name) or found.plus(self._joining(select, source))
 
     def _is_unnested(self, unnest: exp.Unnest, name: str) -> bool:
-        """The fields of an array's structs need no prefix, and are taken for those of a table."""
+        """Whether it is the element, its offset, or a field that is used as one of the element."""
         offset = unnest.args.get("offset")
         names = [source_name(unnest), offset.name if isinstance(offset, exp.Expr) else ""]
         if name.casefold() in map(str.casefold, names):
@@ -416,7 +441,7 @@ def _self_contained(query: Query) -> exp.Query:
     expansions = 0
     # Innermost and earliest first, so that each definition is complete when it is copied.
     for clause in reversed(list(tree.find_all(exp.With))):
-        for part in (*clause.expressions, clause.parent):
+        for part in filter(None, (*clause.expressions, clause.parent)):
             for table in list(part.find_all(exp.Table)):
                 if (cte := definition(table)) and cte.parent is clause:
                     expansions += sum(1 for _ in cte.find_all(exp.Select))
@@ -441,4 +466,6 @@ def _self_contained(query: Query) -> exp.Query:
                 keys = [key for key in keys if key.find(exp.Column)]
             group.set("all", None)
             group.set("expressions", [key.copy() for key in keys])
-    return tree.unnest() if isinstance(tree, exp.Subquery) else tree
+    while isinstance(tree, exp.Subquery):
+        tree = tree.this
+    return tree

@@ -16,14 +16,14 @@ TASK_QUERY = "source.query"
 class _Traced(BigQuery):
     """Parts of a query are written out again, and LOG(x, 10) is not LOG10(x) to the last digit."""
 
-    class Parser(BigQuery.Parser):  # type: ignore[name-defined]
+    class Parser(BigQuery.Parser):  # type: ignore[valid-type,misc]
         FUNCTIONS = {
             name: one for name, one in BigQuery.Parser.FUNCTIONS.items() if name != "LOG10"
         }
 
 
 class Query:
-    """`tables` are the names that are bound to data, and `origin` names the query in errors."""
+    """`tables` are the names that are bound to data, the main one first; `origin` names it."""
 
     def __init__(self, text: str, tables: Collection[str], origin: str) -> None:
         self.text, self.origin = text, origin
@@ -82,7 +82,7 @@ class Query:
             isinstance(self.tree, exp.Select)
             and clauses <= {"expressions", "from", "where"}
             and len(list(self.tree.find_all(exp.Select, exp.Table))) == 2
-            and bool(self.tables)
+            and next(iter(self._bound.values()), None) in self.tables
             and not self.tree.find(*nested, exp.TableSample, exp.Pivot)
             and not self._takes_rows
         )

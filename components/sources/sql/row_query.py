@@ -78,7 +78,7 @@ def prediction_query(
                 "predicted. Compute it over the same history as in training, for example with "
                 "`tfxpress query`, and give it as a column."
             )
-        if columns := lacking(whole):
+        if columns := [one for one in lacking(whole) if (traced.main, one) in whole.inputs]:
             raise InputError(
                 f"{origin}: there is no column '{name}', nor '{columns[0]}', from which "
                 "source.query computes it. Add either."
@@ -241,6 +241,8 @@ class _Cut:
             if tests := [one for one in _tests_of(select, clause) if id(one) in self._tests]:
                 is_plain = clause == "having" and keys is None
                 getattr(built, "where" if is_plain else clause)(*map(exp.paren, tests), copy=False)
+        if built.args.get("qualify"):
+            built.where("TRUE", copy=False)  # ZetaSQL takes no QUALIFY without it.
         used = {window.alias.casefold() for window in built.find_all(exp.Window)}
         built.set("windows", [one for one in built.args["windows"] if one.name.casefold() in used])
         for window in list(built.find_all(exp.Window)):

@@ -35,7 +35,12 @@ _SAME = (
 )
 _COMPARISONS = (exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between, exp.In)
 _COMPARISONS += (exp.NullSafeEQ, exp.NullSafeNEQ)  # type: ignore[assignment]
-OPERATORS = {exp.Add: "_add", exp.Sub: "_subtract", exp.Mul: "_multiply", exp.Div: "_divide"}
+OPERATORS: dict[type, str] = {
+    exp.Add: "_add",
+    exp.Sub: "_subtract",
+    exp.Mul: "_multiply",
+    exp.Div: "_divide",
+}
 _CLOCKS = (exp.CurrentDate, exp.CurrentDatetime, exp.CurrentTime, exp.CurrentTimestamp)
 _TYPE_NAMES = {"BOOLEAN": "bool", "INT": "int64", "DECIMAL": "numeric"}
 # A sum of more terms than this is left to DuckDB's own operators, which nest without limit.
@@ -46,7 +51,7 @@ _IS_COSTLY = "is_costly"
 class _ByName(BigQuery):
     """Leaves a call as its name and arguments, where sqlglot would rewrite it."""
 
-    class Parser(BigQuery.Parser):  # type: ignore[name-defined]
+    class Parser(BigQuery.Parser):  # type: ignore[valid-type,misc]
         FUNCTIONS = {n: f for n, f in BigQuery.Parser.FUNCTIONS.items() if n in _BY_SQLGLOT}
         FUNCTION_PARSERS = {
             n: f for n, f in BigQuery.Parser.FUNCTION_PARSERS.items() if n in _BY_SQLGLOT
@@ -83,7 +88,7 @@ def translate(query: Query, extra_result: exp.Expr) -> Translation:
         column.meta[_IS_COSTLY] = _may_be_outer(column)
     translator = _Translator(query.origin, tree)
     try:
-        tree = translator.rewritten(tree)
+        translator.rewritten(tree)
         sql, extended = _written(tree), ""
         if query.is_row_wise:
             tree.append("expressions", extra_result)
@@ -231,7 +236,7 @@ class _Translator:
         if action in ("add", "sub") and isinstance(interval := arguments[1], exp.Interval):
             amount = interval.this
             arguments[1] = exp.Literal.number(amount.name) if amount.is_string else amount
-            return interval.unit
+            return interval.unit or exp.var("nothing")
         return arguments.pop(count)
 
     def _for_part(self, name: str, part: exp.Expr) -> str:
@@ -453,6 +458,7 @@ class _Translator:
     def _of_select(self, node: exp.Select) -> exp.Expr:
         if node.args.get("kind"):
             raise self.refusal(f"SELECT AS {node.args['kind']}", "Select STRUCT(...) instead")
+        _using_columns_first(node)
         for ordered in node.args["order"].expressions if node.args.get("order") else ():
             key = ordered.this
             named = [item for item in node.expressions if item.alias and item.alias == key.name]
@@ -501,6 +507,22 @@ class _Translator:
             one, window = whole.copy(), one
             one.set("this", window)
         return self._macro("_average" if is_average else "_correlation", [whole.copy(), one])
+
+
+def _using_columns_first(select: exp.Select) -> None:
+    """In BigQuery a star begins with them."""
+    joins = reversed(select.args.get("joins") or [])
+    keys = {key.name.casefold(): key for join in joins for key in join.args.get("using") or ()}
+    items = []
+    for item in select.expressions:
+        if isinstance(item, exp.Star):
+            named = [*(item.args.get("except_") or ()), *(item.args.get("replace") or ())]
+            changed = {one.alias_or_name.casefold() for one in named}
+            for key in [key for name, key in keys.items() if name not in changed]:
+                items.append(exp.column(key))
+                item.append("except_", exp.column(key))
+        items.append(item)
+    select.set("expressions", items)
 
 
 def _values_before_part(function: str) -> int:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Union
 import numpy as np
 import pyarrow as pa
 
+from components.sources.files import fingerprint
 from components.sources.locations import is_bigquery, resolved
 from components.sources.sql.lineage import Input, Lineage
 from components.sources.sql.query import TASK_QUERY, Query
@@ -60,6 +61,12 @@ class QueryTables:
         if table == self._settings.table and not self._main_files:
             return None
         return self._schema(table).names
+
+    def version(self, table: str) -> str:
+        """Of a table of `source.tables`."""
+        if self._is_remote(table):
+            return self._remote(table).version()
+        return fingerprint(self._reading(table)[0])
 
     def is_whole(self, column: Input) -> bool:
         stored = self._schema(column.table).field(column.column).type
@@ -149,6 +156,12 @@ class QueryTables:
         from components.sources.bigquery.source import RemoteInput  # Its client is slow to load.
 
         return RemoteInput(self._settings.tables[table], self._settings, self._cloud, self.query)
+
+
+def main_input(inputs: Inputs, settings: SourceSection) -> QueryInput:
+    found = inputs[settings.table]
+    assert isinstance(found, QueryInput)
+    return found
 
 
 def load_joined(session: Session, inputs: Inputs, settings: SourceSection) -> Iterator[Records]:

@@ -30,6 +30,7 @@ from modules.task.source import SourceSection
 if TYPE_CHECKING:
     from components.sources.sql.query import Query
     from components.sources.table.computed import Computer, Plan
+    from components.sources.table.query_input import QueryInput
     from components.sources.table.query_tables import Inputs, QueryTables
 
 # Rows, and what makes a chunk with a given id of them, or of the first of them.
@@ -65,11 +66,7 @@ class TableSource(Source):
         if not self._trains_on_query:
             return fingerprint(files)
         tables, versions = self._checked_tables(files), [fingerprint(files)]
-        for name, location in sorted(self.task.source.tables.items()):
-            if name in tables.query.tables and is_bigquery(location):
-                versions.append(tables.plan(name, {}).version())
-            elif name in tables.query.tables:
-                versions.append(fingerprint(table_files(resolved(location))))
+        versions += map(tables.version, sorted(tables.query.tables & set(self.task.source.tables)))
         return "-".join([*versions, uuid.uuid4().hex] if tables.query.is_volatile else versions)
 
     def parts(self) -> Sequence[FileGroup]:
@@ -81,11 +78,9 @@ class TableSource(Source):
             together = True  # So that the joined tables are read once.
         if together:
             return [FileGroup(0, files, inputs)]
-        # A part is pickled with all that it holds, and there may be thousands.
-        return [
-            FileGroup(number, [file], inputs and {n: replace(inputs[n], files=()) for n in inputs})
-            for number, file in enumerate(files)
-        ]
+        if inputs:  # A part is pickled with all that it holds, and there may be thousands.
+            inputs = {self.task.source.table: replace(self._main(inputs), files=())}
+        return [FileGroup(number, [file], inputs) for number, file in enumerate(files)]
 
     def file_parts(self) -> Sequence[tuple[str, FileGroup]]:
         if is_remote(self.location) or self.row_limit or len(self._data_files()) < 2:
@@ -100,7 +95,7 @@ class TableSource(Source):
     def read_part(self, part: FileGroup) -> Iterator[Chunk]:
         if part.inputs is None:
             steps = self._plain_steps(part.files)
-        elif self._query().is_row_wise and self.task.source.table in part.inputs:
+        elif self._query().is_row_wise:
             steps = self._row_wise_steps(part.files, part.inputs)
         else:
             steps = self._whole_table_steps(part.inputs)
@@ -117,8 +112,7 @@ class TableSource(Source):
             yield chunk
 
     def query_kinds(self) -> dict[str, Kind]:
-        main = self._inputs.get(self.task.source.table) if self._trains_on_query else None
-        return main.query_kinds() if main else {}
+        return self._main(self._inputs).query_kinds() if self._trains_on_query else {}
 
     def row_columns(self) -> list[str] | None:
         if not self._trains_on_query:
@@ -140,6 +134,11 @@ class TableSource(Source):
         from components.sources.table.query_tables import QueryTables
 
         return QueryTables.of_task(self.task, files)
+
+    def _main(self, inputs: "Inputs") -> "QueryInput":
+        from components.sources.table.query_tables import main_input
+
+        return main_input(inputs, self.task.source)
 
     def _checked_tables(self, files: Sequence[str]) -> "QueryTables":
         from components.sources.sql.skew import check_skew
@@ -243,7 +242,7 @@ class TableSource(Source):
     def _row_wise_steps(self, files: Sequence[str], inputs: "Inputs") -> Iterator[_Step]:
         from components.sources.sql.session import open_session
 
-        query, main = self._query(), inputs[self.task.source.table]
+        query, main = self._query(), self._main(inputs)
         spellings = Spellings(self.task.source)
         with open_session(query) as session:
             session.header = main.header

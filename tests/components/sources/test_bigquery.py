@@ -345,6 +345,18 @@ def test_repeated_and_record_fields_are_read_as_in_parquet(bigquery, tmp_path, q
         }
 
 
+def test_the_fields_of_an_arrays_structs_need_no_prefix(tmp_path):
+    rows = pa.table({"y": [1.0], "tax": [2], "items": [[{"price": 1}, {"price": 3}]]})
+    pq.write_table(rows, path := tmp_path / "rows.parquet")
+    task = own_task(query="SELECT y, (SELECT SUM(price * tax) FROM UNNEST(items)) AS x FROM data")
+    for purpose in ("training", "prediction"):
+        assert read(task, str(path), purpose)[0]["x"].to_pylist() == [8]
+    task = own_task(
+        {"price": "number", "tax": "number"}, query="SELECT y, tax, price FROM data, UNNEST(items)"
+    )
+    assert open_source(task, str(path), "training").row_columns() == ["tax", "y"]
+
+
 def test_a_feature_is_computed_from_a_field_and_an_array(bigquery, tmp_path):
     rows = pa.table({"y": [1.0], "items": [[1, 2]], "home": [{"size": 3}]})
     pq.write_table(rows, path := tmp_path / "rows.parquet")

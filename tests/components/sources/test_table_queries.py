@@ -96,6 +96,7 @@ def test_parquet_enters_a_query_with_its_own_types(tmp_path):
     [
         ("SELECT [1, 2] AS f, y FROM data", "column 'f' has the type list.*SAFE_OFFSET"),
         ("SELECT [SUM(y)] AS f, 1 AS y FROM data", "column 'f' has the type list"),
+        ("SELECT x + 1 AS g, g * 2 AS f, y FROM data", "'g' is a result of the SELECT"),
         ("SELECT y FROM data", "no column 'f'"),
         ("SELECT x f, y FROM data WHERE yaer > 1", "no column 'yaer'. Did you mean 'year'"),
         ("SELECT x f, y FROM date", "no table 'date'. Did you mean 'data'"),

@@ -136,6 +136,9 @@ def test_further_tables_join(query, data, tmp_path):
             start[0], sql, *start[1:], "--set", f"source.tables.cities={cities}", "--json"
         )
         assert rows_of(printed) == [{"n": 2}]
+    sql = "SELECT * FROM data JOIN cities USING (zip)"
+    row, _ = rows_of(query(data, sql, "--set", f"source.tables.cities={cities}", "--json"))
+    assert list(row) == ["zip", "Inspection ID", "DBA Name", "Results", "Violations", "city"]
 
 
 def test_python_gets_back_the_kind_of_table_that_it_gave():

@@ -7,6 +7,7 @@ take a date part, PART stands for it.
 
 import re
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import duckdb
 from duckdb.func import PythonUDFType
@@ -33,7 +34,7 @@ MACROS = {
     },
 }
 # Those that SQL cannot express, each with its parameters' types and its result's.
-PYTHON = {**numbers.PYTHON, **strings.PYTHON}
+PYTHON: dict[str, Any] = {**numbers.PYTHON, **strings.PYTHON}
 
 
 def body(name: str) -> str | None:
