@@ -11,7 +11,7 @@ import sys
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, Literal, TextIO
 
 # Imports make millions of objects that never die, and scanning them often costs seconds.
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
@@ -77,10 +77,10 @@ def printable(text: str) -> str:
 
 
 def _text_stream(stack: contextlib.ExitStack, file: int | str | Path) -> TextIO:
-    mode = "w" if isinstance(file, int) else "a"
+    mode: Literal["w", "a"] = "w" if isinstance(file, int) else "a"
     stream = open(file, mode, 1, encoding="utf-8", errors="replace")  # noqa: SIM115
     stack.callback(_close, stream)
-    return stream  # type: ignore[return-value]
+    return stream
 
 
 def _close(stream: TextIO) -> None:

@@ -79,7 +79,7 @@ def measure_periods(
         for period in earlier:
             for drift in _measures(name, period[name], whole.plus(period[name], -1)):
                 distances[drift.measure].append(drift.distance)
-        usual = {measure: np.quantile(all_, sound_share) for measure, all_ in distances.items()}
+        usual = {key: float(np.quantile(all_, sound_share)) for key, all_ in distances.items()}
         if not earlier[1:] and first.counted and first.shares.max() == 1:
             usual = dict.fromkeys((_RANGES_MEASURE, _VALUES_MEASURE), 1.0)  # Such as its month.
         found += [

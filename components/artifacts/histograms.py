@@ -52,7 +52,7 @@ class Histogram:
     def of(self, column: pa.Array) -> "Histogram":
         """Other rows in the same bins."""
         values = column.flatten() if pa.types.is_nested(column.type) else column
-        counts, values = np.zeros(0), values.drop_null()
+        counts, values = np.zeros(0, np.int64), values.drop_null()
         if self.cuts is not None:
             bins = np.searchsorted(_rounded(self.cuts), _rounded(values.to_numpy()))
             counts = np.bincount(bins, minlength=len(self.counts))

@@ -136,7 +136,7 @@ class PartialTask(Task):
     @classmethod
     def of(cls, sections: dict[str, Any]) -> "PartialTask":
         given = {
-            name: TypeAdapter(Task.model_fields[name].annotation).validate_python(value)
+            name: TypeAdapter(Task.model_fields[name].rebuild_annotation()).validate_python(value)
             for name, value in sections.items()
         }
         task = cls.model_construct(**given)

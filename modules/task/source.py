@@ -59,7 +59,11 @@ class SourceSection(Section):
     def named_columns(self) -> dict[str, str]:
         """The columns that have a rule of their own, each with the setting that names it."""
         nulls = self.nulls if isinstance(self.nulls, dict) else {}
-        rules = {"nulls": nulls, "replace": self.replace, "units": self.units}
+        rules: dict[str, dict[str, Any]] = {
+            "nulls": nulls,
+            "replace": self.replace,
+            "units": self.units,
+        }
         return {name: key for key in rules for name in rules[key] if name != EVERY_COLUMN}
 
     @field_validator("nulls", mode="before")

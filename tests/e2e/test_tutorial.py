@@ -49,7 +49,7 @@ def test_the_notebook_runs(tmp_path, monkeypatch):
     outputs = [cell.outputs for cell in notebook.cells if cell.cell_type == "code"]
     _, _, pushed, stopped, refused, _, explained, _ = outputs
     assert pushed[-2].text.startswith("pushed 1")
-    assert "beats the constant baseline" in pushed[-1].data["text/html"]
+    assert "Accepted as version 1" in pushed[-1].data["text/html"]
     assert stopped[-1].data["text/plain"] == "'stopped'"
     assert refused[-1].data["text/plain"] == "'refused'"
     assert "plurality" in explained[-1].data["text/plain"]

@@ -13,11 +13,7 @@ _FIRST_HOUR = "0000010100"
 def latest_partitions(jobs: Jobs, table: str, count: int) -> str:
     """The condition that their rows meet."""
     described = None if table.endswith("*") else jobs.table(table)
-    by_time, by_range = (
-        described and described.time_partitioning,
-        described and described.range_partitioning,
-    )
-    if not described or not (by_time or by_range):
+    if not described or not (described.time_partitioning or described.range_partitioning):
         raise InputError(
             f"source.window counts partitions, and {table} is not a partitioned table. Remove the"
             " setting, and choose the rows with source.bigquery_filter."
@@ -33,13 +29,12 @@ def latest_partitions(jobs: Jobs, table: str, count: int) -> str:
     if not numbers:
         raise InputError(f"{table} has no partition with rows. Load some, and run again.")
     first = numbers[-count:][0]
-    if by_range:
+    if by_range := described.range_partitioning:
         return f"{sql.quoted(by_range.field)} >= {first}"
     digits = str(first) + _FIRST_HOUR[len(str(first)) :]
     day = f"{digits[:4]}-{digits[4:6]}-{digits[6:8]}"
     kinds = {field.name: field.field_type for field in described.schema}
-    kind = kinds.get(by_time.field, "TIMESTAMP")
+    column = described.time_partitioning.field
+    kind = kinds.get(column, "TIMESTAMP")
     moment = day if kind == "DATE" else f"{day} {digits[8:]}:00:00"
-    return (
-        f"{sql.quoted(by_time.field) if by_time.field else '_PARTITIONTIME'} >= {kind} '{moment}'"
-    )
+    return f"{sql.quoted(column) if column else '_PARTITIONTIME'} >= {kind} '{moment}'"

@@ -58,7 +58,7 @@ def _gutters(lines: Sequence[str]) -> list[int]:
             needs_name = True
         needs_name = needs_name and not is_named
         is_numbers = all(_NUMBER.fullmatch(line[start:end].strip()) for line in lines[1:])
-        follows_numbers = is_numbers and (is_named or start == spans[0][0])
+        follows_numbers = is_numbers and bool(is_named or start == spans[0][0])
     return [cut for cut in cuts[: len(cuts) - needs_name] if cut >= spans[0][1]]
 
 

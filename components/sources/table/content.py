@@ -56,7 +56,7 @@ class Content:
             stream = lzma.open(self.path)  # noqa: SIM115
         else:
             stream = pa.input_stream(self.path, _ARROW_CODECS.get(self._compression or ""))
-        return stream  # type: ignore[no-any-return]
+        return stream
 
     def open_for_arrow(self) -> pa.NativeFile:
         """Arrow reads ahead in threads, which can deadlock on a stream that needs Python."""

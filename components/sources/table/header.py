@@ -155,11 +155,11 @@ def find_header(file: str, heads: Sequence[Head], order: Sequence[str]) -> Heade
             f"where source.column_order has {len(order)}. Add a header."
         )
     elif not order and head.has_no_header():
-        names = ", ".join(f'"c{place + 1}"' for place in range(min(head.width, 3)))
+        example = ", ".join(f'"c{place + 1}"' for place in range(min(head.width, 3)))
         raise InputError(
             f"{file}, line {head.header.last_line}: the first row holds values, not names. Add a "
             f"header, or name the {head.width} columns: "
-            f"--set 'source.column_order=[{names}{', ...' if head.width > 3 else ''}]'"
+            f"--set 'source.column_order=[{example}{', ...' if head.width > 3 else ''}]'"
         )
     else:
         header = head.header

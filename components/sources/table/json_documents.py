@@ -41,7 +41,7 @@ def _rows(document: Any, file: str) -> Iterable[Any]:
         return _named(document[0], document[1:])
     if not isinstance(document, dict):
         raise ValueError("it holds no objects")
-    values, data = list(document.values()), document.get("data")
+    values, data = list(document.values()), document.get("data", ())
     if _all(document.get("columns"), (str, int)) and _all(data, list):
         return _labelled(document.get("index"), _named(document["columns"], data))
     if values and _all(values, dict):

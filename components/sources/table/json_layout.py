@@ -36,7 +36,8 @@ class Layout(NamedTuple):
     def of(cls, objects: pa.Array) -> "Layout | None":
         """None unless all of them have the first one's."""
         first = objects[0].as_py() if len(objects) else ""
-        keys, frames, place = [], [], 0
+        keys: list[str] = []
+        frames, place = [], 0
         while len(keys) < _MOST_KEYS and (key := _KEY.match(first, place)):
             if not (value := _VALUE_PATTERN.match(first, key.end())):
                 return None
