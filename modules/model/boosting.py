@@ -105,7 +105,7 @@ class Booster:
         self.is_amount = target.never_negative and target.loss == "squared"
         self.is_amount &= target.deviation > target.mean / 100 > 0
         self.as_counts = target.model_copy(update={"loss": "poisson"})
-        self.count_losses = linear.traced_losses(self.as_counts) if self.is_amount else None
+        self.count_losses = linear.traced_losses(self.as_counts) if self.is_amount else self.losses
         self.growth = _MOST_GROWTH if clocks else 1
 
     def fit(self, with_linear: bool, finish: bool) -> Callable[[], Member]:
@@ -146,7 +146,7 @@ class Booster:
     def _start_from_linear(self, fits: list["_Fit"], held: list[np.ndarray]) -> float:
         """Gives each fold the best kind of linear model, and returns its penalty."""
         totals: dict[tuple[bool, float], float] = collections.defaultdict(float)
-        found = collections.defaultdict(list)
+        found: dict[tuple[bool, float], list[np.ndarray]] = collections.defaultdict(list)
         for fit, rows in zip(fits, held, strict=True):
             basis = fit.basis(rows)
             truth = tf.constant(self.labels[rows]), tf.constant(self.weights[rows])
@@ -175,7 +175,7 @@ class Booster:
                 spare = min(
                     _SPARE_LOSS * abs(totals[best]), _SPARE_GAIN * (totals[0] - totals[best])
                 )
-                return int(np.argmax(totals <= totals[best] + spare)) * _ROUNDS_A_CHECK
+                return int(np.argmax(np.array(totals) <= totals[best] + spare)) * _ROUNDS_A_CHECK
             for fit in fits:
                 fit.grow(_ROUNDS_A_CHECK)
 

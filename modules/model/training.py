@@ -74,7 +74,8 @@ def train(
         return loop
     epoch = data.rows // loop.batch_size
     small = data.rows <= SMALL_TABLE_ROWS and not loop.has_own_optimizer
-    most_steps = max(SMALL_TABLE_STEPS if small else LARGE_TABLE_STEPS, MAX_EPOCHS * epoch)
+    usual_steps = (SMALL_TABLE_STEPS if small else LARGE_TABLE_STEPS) * loop.step_share
+    most_steps = max(math.ceil(usual_steps), MAX_EPOCHS * epoch)
     _train_until_no_gain(loop, epoch, most_steps)
     return loop
 
@@ -120,6 +121,9 @@ def _falling_rates(steps: int) -> np.ndarray:
 
 
 class Loop:
+    # Which of the current rows to learn from at each of the next steps.
+    _plan: np.ndarray
+
     def __init__(
         self,
         model: keras.Model,
@@ -133,9 +137,10 @@ class Loop:
         self.steps = 0
         self._target, self._data, self._settings = target, data, settings
         usual_rows = BATCH_ROWS // 2 if data.rows <= SMALL_TABLE_ROWS else BATCH_ROWS
-        self.batch_size = settings.batch_size or min(
-            usual_rows, data.fit.first.rows_within(BATCH_BYTES)
-        )
+        fitting_rows = min(usual_rows, data.fit.first.rows_within(BATCH_BYTES))
+        self.batch_size = settings.batch_size or fitting_rows
+        # Rows so long that few fit in a batch make each step slow, and teach much in it.
+        self.step_share = fitting_rows / usual_rows
         self._learn_from(data.fit)
         self._validation = list(data.validation.slices())
         if not model.built:
@@ -212,7 +217,8 @@ class Loop:
             variable.value.assign(value)
 
     def _learn_from(self, spool: Spool) -> None:
-        self._batches, self._plan = spool.batches(self.batch_size), np.empty(0)
+        self._batches = spool.batches(self.batch_size)
+        self._plan = np.empty(0)
 
     def _checked(self, loss: tf.Tensor) -> float:
         if not math.isfinite(loss):
