@@ -35,6 +35,8 @@ from modules.task import Task
 # What `problem_of` reads of the task.
 SECTIONS = ("label", "features", "split", "module", "model", "train")
 _VALIDATION_ROWS = 65_536
+# Rows are patterns if each recurs this often, and there are in effect fewer kinds than this.
+_PATTERN_ROWS, _FEW_KINDS, _PATTERN_SAMPLE_ROWS = 10, 10_000, 20_000
 # No more files than this are open at once: on Cloud Storage each has a buffer of 64 MiB.
 _SHARDS_AT_ONCE = min(4, os.cpu_count() or 1)
 _PLACES: dict[str, Literal["groups", "times"]] = {"group": "groups", "time": "times"}
@@ -87,56 +89,66 @@ class Reader:
     ) -> None:
         self._task, self._uri, self._raw_uri = task, uri, raw_uri
         self._classes, self._mean_weight = pa.array(classes, pa.string()), mean_weight
-        self._places = _PLACES.get(task.split.method)
+        self._places, self._deals_anew = _PLACES.get(task.split.method), False
         specs = transform.transformed_feature_spec()
         specs.pop(hooks.stored_label(task), None)
         self._parse = tf.function(
-            functools.partial(_first_records, specs), autograph=False
-        ).get_concrete_function(tf.TensorSpec([], tf.string), tf.TensorSpec([], tf.int64))
+            functools.partial(_records, specs), autograph=False
+        ).get_concrete_function(tf.TensorSpec([], tf.string), tf.TensorSpec([2], tf.int64))
 
     def training_data(self, most_rows: int | None) -> TrainingData:
         counts = examples.RowCounts.of(self._raw_uri)
         share = 1.0 if most_rows is None else max(most_rows, SAMPLE_ROWS) / counts.fit
-        fit = self._spool(["fit"], share)
+        fit, places, rows = self._spool(["fit"], share), self._places, counts.fit
+        cut, parts = self._task.split.validation_share, examples.SPLITS["train"]
         # With a handful of rows, none may have fallen into the validation part.
         held_out = fit
-        if counts.validation:
+        if not places and counts.train * cut >= _PATTERN_ROWS and _are_patterns(fit.first, rows):
+            # Equal rows share a part. With few kinds of row, the fit part would lack whole kinds,
+            # and validation would hold just those. So each row is dealt anew, as its own group.
+            self._deals_anew, places = True, "groups"
+            fit = self._spool(parts, cut + (1 - cut) * min(share, 1), start=cut)
+            rows = fit.size if share >= 1 else rows
+            held_out = self._spool(parts, min(cut, _VALIDATION_ROWS / counts.train))
+        elif counts.validation:
             held_out = self._spool(["validation"], _VALIDATION_ROWS / counts.validation)
 
         def everything() -> Spool:
             if fit.first.size + held_out.first.size == counts.train:
                 return Spool([fit.first, held_out.first], self._task.train.seed)
-            return self._spool(examples.SPLITS["train"], 1.0)
+            return self._spool(parts, 1.0)
 
-        return TrainingData(fit, held_out.first, everything, counts.fit, self._places)
+        return TrainingData(fit, held_out.first, everything, rows, places)
 
-    def _spool(self, parts: Sequence[examples.Part], share: float) -> Spool:
-        return Spool(self._shares(parts, min(share, 1.0)), self._task.train.seed)
+    def _spool(self, parts: Sequence[examples.Part], stop: float, start: float = 0) -> Spool:
+        return Spool(self._shares(parts, (start, min(stop, 1.0))), self._task.train.seed)
 
-    def _shares(self, parts: Sequence[examples.Part], share: float) -> Iterator[Rows]:
+    def _shares(self, parts: Sequence[examples.Part], share: tuple[float, float]) -> Iterator[Rows]:
         """The same share of every shard. Transform shuffled each, so its first rows are fair."""
         shards = examples.shards(self._raw_uri, *parts)
         for start in range(0, len(shards), _SHARDS_AT_ONCE):
             read = functools.partial(self._read, share=share)
             yield from filter(None, in_threads(read, shards[start : start + _SHARDS_AT_ONCE]))
 
-    def _read(self, raw_shard: str, share: float) -> Rows | None:
+    def _read(self, raw_shard: str, share: tuple[float, float]) -> Rows | None:
         label, split = self._task.label, self._task.split
         folder, name = posixpath.splitext(raw_shard)[0].split("/")[-2:]
         names = {label.column, label.weight or label.column, *(split.columns * bool(self._places))}
         raw = examples.read_rows(raw_shard, sorted(names))
         # Rounded up or down by chance, so that tiny shards get their share too.
-        count = int(raw.num_rows * share + zlib.crc32(name.encode()) / 2**32)
-        if not count:
+        seed = zlib.crc32(name.encode())
+        start, stop = (int(raw.num_rows * end + seed / 2**32) for end in share)
+        if start == stop:
             return None
-        raw = raw.take(examples.shuffled_order(raw_shard, raw.num_rows)[:count])
+        raw = raw.take(examples.shuffled_order(raw_shard, raw.num_rows)[start:stop])
         labels = raw.column(label.column)
         if label.type == "class":
             labels = pc.index_in(labels, value_set=self._classes).cast(pa.int64())
         weights = raw.column(label.weight).to_numpy() / self._mean_weight if label.weight else 1
         shard = posixpath.join(self._uri, folder, f"{name}.gz")
-        columns = self._parse(tf.constant(shard), tf.constant(count, tf.int64))
-        return Rows.of(columns, labels.to_numpy(), weights, self._places_of(raw))
+        columns = self._parse(tf.constant(shard), tf.constant([start, stop], tf.int64))
+        places = seed + np.arange(start, stop) if self._deals_anew else self._places_of(raw)
+        return Rows.of(columns, labels.to_numpy(), weights, places)
 
     def _places_of(self, raw: pa.RecordBatch) -> np.ndarray | int:
         if self._places == "times":
@@ -147,9 +159,21 @@ class Reader:
         return 0
 
 
-def _first_records(specs: Mapping[str, Any], shard: tf.Tensor, count: tf.Tensor) -> dict[str, Any]:
-    records = tf.data.TFRecordDataset(shard, "GZIP").batch(count).take(1).get_single_element()
-    return {name: _column(values) for name, values in _parsed(records, specs).items()}
+def _are_patterns(sample: Rows, rows: int) -> bool:
+    """Whether rows are equal because there are few kinds, and not as copies of a record."""
+    sample = sample.part(0, _PATTERN_SAMPLE_ROWS)
+    columns = tf.nest.flatten([sample.columns, sample.labels])
+    if sample.size < 2 or not all(isinstance(column, tf.Tensor) for column in columns):
+        return False
+    hashes = tf.fingerprint(tf.concat([tf.fingerprint(column) for column in columns], axis=1))
+    counts = np.unique(hashes.numpy().view("<u8"), return_counts=True)[1]
+    chance_of_equal = np.sum(counts * (counts - 1.0)) / (sample.size * (sample.size - 1))
+    return bool(chance_of_equal > max(_PATTERN_ROWS / rows, 1 / _FEW_KINDS))
+
+
+def _records(specs: Mapping[str, Any], shard: tf.Tensor, ends: tf.Tensor) -> dict[str, Any]:
+    records = tf.data.TFRecordDataset(shard, "GZIP").batch(ends[1]).take(1).get_single_element()
+    return {name: _column(values) for name, values in _parsed(records[ends[0] :], specs).items()}
 
 
 def _parsed(records: tf.Tensor, specs: Mapping[str, Any]) -> dict[str, Any]:

@@ -65,3 +65,20 @@ def test_files_are_mixed_by_their_rows(tmp_path, monkeypatch, most_rows, expecte
         for name in ("list", "sparse"):
             lengths = np.bincount(features[name].indices[:, 0], minlength=rows.size)
             assert np.array_equal(lengths, numbers % 4)
+
+
+def test_few_kinds_of_row_are_dealt_anew_so_that_no_kind_is_missing_from_a_part(tmp_path):
+    """As a hash of their values divides them: all rows of one kind went to validation."""
+    write(tmp_path, "fit", "common", np.arange(1800) % 3)
+    write(tmp_path, "validation", "rare", np.zeros(200, int))
+    counts = examples.RowCounts(fit=1800, validation=200)
+    (tmp_path / "raw" / examples.ROWS_FILE).write_text(counts.model_dump_json())
+    task = Task(
+        name="t", label={"column": "y", "type": "class"}, features={"columns": {"w": "number"}}
+    )
+    transform = SimpleNamespace(transformed_feature_spec=lambda: {"number": SPECS["number"]})
+    uris = str(tmp_path), f"{tmp_path}/raw"
+    data = transformed.Reader(task, *uris, transform, ["common", "rare"], 1.0).training_data(None)
+    for rows, size in ((data.fit.first, 1800), (data.validation, 200)):
+        assert (rows.size, rows.labels.numpy().mean()) == (size, pytest.approx(0.1))
+    assert not set(data.fit.first.places.numpy()) & set(data.validation.places.numpy())
