@@ -122,7 +122,7 @@ def test_markup_in_names_and_values_stays_text(browser, marked_up):
         }
         assert f"candidate = {VALUES[0]}" in page.inner_text("#slices")
         assert "</script><script>" in page.inner_text(".rejects")
-        assert f"“Positive” is {CLASSES[1]}." in page.inner_text("#metrics")
+        assert f"“Positive” is {CLASSES[1]}, predicted above" in page.inner_text("#metrics")
         labels = (
             "Chart.getChart(document.querySelector('[data-name=candidate] canvas')).data.labels"
         )
