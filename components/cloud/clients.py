@@ -6,6 +6,7 @@ from typing import Any
 import google.auth
 import grpc
 from google.auth.credentials import AnonymousCredentials
+from google.auth.exceptions import DefaultCredentialsError
 
 from modules.errors import InputError
 from modules.task.cloud import Cloud
@@ -36,10 +37,17 @@ def bigquery_read_client() -> Any:
     return grpc_client(BigQueryReadClient, BIGQUERY_STORAGE_EMULATOR)
 
 
-def storage_client() -> Any:
+def storage_client(may_be_anonymous: bool = False) -> Any:
+    """A public bucket can be read without credentials, as TensorFlow reads it."""
     from google.cloud import storage
 
-    return storage.Client(None, _credentials(STORAGE_EMULATOR)[0])  # Objects need no project.
+    try:
+        credentials, _ = _credentials(STORAGE_EMULATOR)
+    except DefaultCredentialsError:
+        if not may_be_anonymous:
+            raise
+        credentials = AnonymousCredentials()
+    return storage.Client(None, credentials)  # Objects need no project.
 
 
 def vertex_client(service: str, cloud: Cloud) -> Any:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from google.api_core import exceptions as api
 from google.auth import exceptions as auth
 
+from components.cloud.credentials import LOG_IN
 from modules.errors import InputError, TfxpressError
 
-_LOG_IN = "Run `gcloud auth application-default login`, or set GOOGLE_APPLICATION_CREDENTIALS."
 _DISABLED_SIGNS = ("SERVICE_DISABLED", "accessNotConfigured", "has not been used in project")
 _BILLING_SIGNS = ("BILLING_DISABLED", "billingNotEnabled")
 _QUOTA_SIGNS = ("quotaExceeded", "rateLimitExceeded")
@@ -64,10 +64,10 @@ def _explain(error: Exception, service: Service) -> TfxpressError:
         return any(sign in signs for sign in wanted)
 
     if isinstance(error, auth.DefaultCredentialsError):
-        return InputError(f"no usable Google Cloud credentials were found. {_LOG_IN}")
+        return InputError(f"no usable Google Cloud credentials were found. {LOG_IN}")
     # gRPC reports a failed token refresh as an unavailable service.
     if isinstance(error, auth.RefreshError | api.Unauthorized) or "metadata from plugin" in detail:
-        return InputError(f"the Google Cloud credentials were not accepted: {detail} {_LOG_IN}")
+        return InputError(f"the Google Cloud credentials were not accepted: {detail} {LOG_IN}")
     if shows(_DISABLED_SIGNS):
         return InputError(
             f"{service.name} is not enabled in the project. "

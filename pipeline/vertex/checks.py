@@ -6,10 +6,12 @@ from typing import cast
 
 from components.cloud import vertex
 from components.cloud.clients import REQUEST_SECONDS, storage_client, vertex_client
+from components.cloud.credentials import unusable_for_files
 from components.cloud.errors import STORAGE, VERTEX, explained
 from components.sources import BIGQUERY_SCHEME, is_bigquery
 from components.sources.bigquery.source import BigQuerySource
 from components.sources.computed import with_computed_columns
+from modules.errors import InputError
 from modules.task import Task
 
 
@@ -28,6 +30,8 @@ def _vertex(task: Task) -> str:
 
 
 def _bucket(task: Task) -> str:
+    if reason := unusable_for_files():
+        raise InputError(reason)
     root = task.cloud.required("pipeline_root")
     bucket, _, folder = root.removeprefix("gs://").partition("/")
     with explained(STORAGE):

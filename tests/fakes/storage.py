@@ -30,6 +30,8 @@ _MISSING = 404, {"error": {"code": 404, "message": "No such object or bucket"}}
 class FakeStorage:
     def __init__(self):
         self.objects, self._generations, self._uploads = {}, {}, {}
+        self.requests = []
+        self.refusal = None  # A status and a message, in answer to every request.
         self._ids = itertools.count(1)
         self._creating = threading.Lock()
         # A test may hold an upload here, to choose the order of two clients' requests.
@@ -44,6 +46,10 @@ class FakeStorage:
 
     def answer(self, method, target, headers, body):
         """The status, the content, and perhaps headers."""
+        self.requests.append(target)
+        if self.refusal:
+            status, message = self.refusal
+            return status, {"error": {"code": status, "message": message}}
         url = urlsplit(target)
         query, parts = dict(parse_qsl(url.query)), [*map(unquote, url.path[1:].split("/"))]
         if parts[:1] == ["download"]:
@@ -99,7 +105,7 @@ class FakeStorage:
     def _list(self, query):
         prefix, entries = query.get("prefix", ""), set()
         for name in list(self.objects):
-            if name.startswith(prefix):
+            if name.startswith(prefix) and name >= query.get("startOffset", ""):
                 head, slash, _ = name[len(prefix) :].partition("/")
                 grouped = slash and query.get("delimiter")
                 entries.add((f"{prefix}{head}/", True) if grouped else (name, False))
