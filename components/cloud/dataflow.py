@@ -1,26 +1,33 @@
 """The `[cloud]` settings as Beam's options for Dataflow."""
 
 import argparse
+import importlib.metadata
 import posixpath
+import sys
 from collections.abc import Sequence
 
 from components.cloud.vertex import labels
+from modules.errors import InputError
 from modules.task import Task
 
 DATAFLOW = "--runner=DataflowRunner"
 # The image is several gigabytes, and Dataflow's default disk is 25 GB.
 _DISK_GB = 50
+# Python's and Beam's versions in the Dockerfile.
+IMAGE_VERSIONS = ("3.12", "2.79.0")
 
 
 def names_dataflow(flags: Sequence[str]) -> bool:
     return (_values(flags).runner or "").lower().removesuffix("runner").endswith("dataflow")
 
 
-def beam_flags(task: Task, given: Sequence[str]) -> list[str]:
+def beam_flags(task: Task, given: Sequence[str], starts_here: bool = True) -> list[str]:
     """Flags that name Dataflow are completed from the settings. Those given win."""
     if not names_dataflow(given):
         return list(given)
     cloud, values = task.cloud, _values(given)
+    if starts_here and not values.sdk_container_image:
+        _require_versions_of_image()
     # No job name: each step starts jobs of its own, and two cannot share a name.
     options = {
         "project": values.project or cloud.required("project"),
@@ -42,6 +49,18 @@ def beam_flags(task: Task, given: Sequence[str]) -> list[str]:
         *([] if cloud.dataflow.public_ips else ["--no_use_public_ips"]),
         *given,
     ]
+
+
+def _require_versions_of_image() -> None:
+    """Workers cannot load a job that other versions made, and a streaming job retries for ever."""
+    here = ("{}.{}".format(*sys.version_info), importlib.metadata.version("apache-beam"))
+    if here != IMAGE_VERSIONS:
+        ours, theirs = ("Python {} and Beam {}".format(*pair) for pair in (here, IMAGE_VERSIONS))
+        raise InputError(
+            f"this is {ours}, but Dataflow's workers would run the image's {theirs}. Install "
+            f"tfxpress with Python {IMAGE_VERSIONS[0]}, or name an image that has your versions "
+            "with --sdk_container_image."
+        )
 
 
 def _values(flags: Sequence[str]) -> argparse.Namespace:

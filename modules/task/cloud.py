@@ -57,12 +57,17 @@ LabelKey = Annotated[
 LabelValue = Annotated[
     str, _rule(r"[a-z0-9_-]{0,63}", "a label value: up to 63 lowercase letters, digits, _ and -")
 ]
+Accelerator = Annotated[
+    str, _rule(r"NVIDIA_[A-Z0-9_]+", "a type of GPU, such as NVIDIA_L4 or NVIDIA_TESLA_T4")
+]
 Dataset = Annotated[str, _rule(rf"{PROJECT_PATTERN}\.\w+", "a dataset, written PROJECT.DATASET")]
 
 
 class Machine(Section):
     cpus: int = Field(4, gt=0, le=96)
     memory_gb: int = Field(16, gt=0, le=624)
+    # One of them, since training uses no more.
+    accelerator: Accelerator | None = None
 
 
 class Dataflow(Section):

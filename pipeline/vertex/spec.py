@@ -2,6 +2,7 @@
 
 import json
 import posixpath
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from modules.task import Task
 from pipeline import dag
 from pipeline.store import schema_review
 from pipeline.store.workdir import ARTIFACTS, SERVING
+from pipeline.vertex import entry
 from pipeline.vertex.data import CloudData, portable
 
 # A step gets its parameters in one command-line argument, which Linux limits to 131,072 bytes.
@@ -45,7 +47,7 @@ def compile_job(
         reviewed_schema=schema_review.read(Path(task.schema_file or "")),
         served_key=_UNKNOWN,
         run_id="{{$.pipeline_job_name}}",  # Vertex fills it in.
-        beam_args=dataflow.beam_flags(task, [*runner, *beam_flags]),
+        beam_args=dataflow.beam_flags(task, [*runner, *beam_flags], starts_here=False),
         register_model=True,
     )
     pipeline = dag.build_pipeline(portable(task), context)
@@ -67,7 +69,23 @@ def compile_job(
         step["cachingOptions"] = {"enableCache": may_cache and "serving_dir" not in parameters}
         _keep_text(parameters)
         _check_size(name, parameters)
+    _prepare_containers(job, may_cache)
     return job
+
+
+def _prepare_containers(job: dict[str, Any], may_cache: bool) -> None:
+    version = entry.code_version()
+    # A container's variables are part of its cache key. Vertex's entries never expire, so without
+    # this one they would outlive the artifacts that a bucket's lifecycle rule deletes.
+    month = {"TFXPRESS_CACHE_MONTH": time.strftime("%Y-%m", time.gmtime())} if may_cache else {}
+    for executor in job["pipelineSpec"]["deploymentSpec"]["executors"].values():
+        container = executor.get("container", {})
+        if not " ".join(container.get("command", [])).startswith("python -m tfx."):
+            continue
+        container["command"][2:2] = [entry.__name__, version]
+        gpu = {entry.WANTS_GPU: "1"} if "accelerator" in container.get("resources", {}) else {}
+        for name, value in (month | gpu).items():
+            container.setdefault("env", []).append({"name": name, "value": value})
 
 
 def _size_machines(pipeline: Pipeline, task: Task) -> None:
@@ -78,12 +96,15 @@ def _size_machines(pipeline: Pipeline, task: Task) -> None:
                 f"cloud.machines: there is no step '{name}'. {suggestion(name, steps)}"
             )
         # Both the old fields and their successors, as kfp's own compiler writes them.
+        gpu = machine.accelerator
+        accelerator = {"type": gpu, "count": 1, "resource_type": gpu, "resource_count": "1"}
         steps[name].with_platform_config(
             PipelineDeploymentConfig.PipelineContainerSpec.ResourceSpec(
                 cpu_limit=machine.cpus,
                 memory_limit=machine.memory_gb,
                 resource_cpu_limit=str(machine.cpus),
                 resource_memory_limit=f"{machine.memory_gb}G",
+                accelerator=accelerator if gpu else None,
             )
         )
 

@@ -3,7 +3,10 @@
 import json
 import re
 import socket
+import sys
+import time
 
+import apache_beam
 import pyarrow.csv
 import pytest
 from apache_beam.options import pipeline_options as beam_options
@@ -16,9 +19,11 @@ from components.artifacts import schema
 from components.cloud import dataflow
 from components.cloud.registry import register_version
 from components.cloud.vertex import resource_id
+from modules.errors import InputError
 from modules.task import Task
 from modules.task.code import PROJECT_ROOT
 from modules.task.loading import BUILT_IN, load_task
+from pipeline.vertex import entry
 from pipeline.vertex import jobs as vertex_jobs
 from runners.cli import run_command
 from tests.fakes import bigquery, storage
@@ -117,7 +122,7 @@ def test_settings_too_large_for_a_command_line_are_refused(tmp_path, capfd):
 def test_machine_sizes_and_dataflow_options(compiled):
     job = compiled(
         "natality",
-        "--set=cloud.machines.Trainer={cpus=16, memory_gb=64}",
+        "--set=cloud.machines.Trainer={cpus=16, memory_gb=64, accelerator='NVIDIA_L4'}",
         "--set=cloud.beam=dataflow",
         "--set=cloud.dataflow.public_ips=false",
         f"--service-account={ACCOUNT}",
@@ -125,6 +130,12 @@ def test_machine_sizes_and_dataflow_options(compiled):
     )
     resources = container(job, "Trainer")["resources"]
     assert (resources["cpuLimit"], resources["resourceMemoryLimit"]) == (16, "64G")
+    assert (resources["accelerator"]["type"], resources["accelerator"]["count"]) == (
+        "NVIDIA_L4",
+        "1",
+    )
+    with_gpu = [step for step in steps(job) if entry.WANTS_GPU in str(container(job, step))]
+    assert with_gpu == ["Trainer"]
     for step in ("BigQueryExampleGen", "StatisticsGen", "Transform", "Evaluator"):
         options = beam_options.PipelineOptions(container(job, step)["args"][6:])
         given = options.get_all_options(drop_default=True, retain_unknown_options=True)
@@ -147,8 +158,45 @@ def test_machine_sizes_and_dataflow_options(compiled):
 def test_only_flags_that_name_dataflow_are_completed():
     task = load_task("natality", SETTINGS)
     assert dataflow.beam_flags(task, ["--runner", "FnApiRunner"]) == ["--runner", "FnApiRunner"]
-    flags = dataflow.beam_flags(task, ["--runner", "dataflow", "--temp_location", "gs://abc/t"])
+    given = ["--runner", "dataflow", "--temp_location", "gs://abc/t"]
+    flags = dataflow.beam_flags(task, given, starts_here=False)
     assert {"--project=my-project", "--temp_location=gs://abc/t"} <= set(flags)
+
+
+def test_a_dataflow_job_starts_only_from_the_images_python_and_beam(monkeypatch):
+    task, given = load_task("natality", SETTINGS), [dataflow.DATAFLOW, "--temp_location=gs://abc"]
+    python = "{}.{}".format(*sys.version_info)
+    for versions in (("3.9", apache_beam.__version__), (python, "2.1.0")):
+        monkeypatch.setattr(dataflow, "IMAGE_VERSIONS", versions)
+        with pytest.raises(InputError, match="image's Python {} and Beam {}".format(*versions)):
+            dataflow.beam_flags(task, given)
+    assert "--sdk_container_image=own" in dataflow.beam_flags(
+        task, [*given, "--sdk_container_image=own"]
+    )
+    monkeypatch.setattr(dataflow, "IMAGE_VERSIONS", (python, apache_beam.__version__))
+    assert f"--sdk_container_image={IMAGE}" in dataflow.beam_flags(task, given)
+
+
+def test_a_step_runs_only_in_an_image_that_suits_it(compiled, monkeypatch):
+    job, started = compiled("natality"), []
+    ((_, _, *command),) = {tuple(container(job, step)["command"]) for step in steps(job)}
+    assert command[0] == entry.__name__
+    monkeypatch.setattr(entry.runpy, "run_module", lambda name, **_: started.append(name))
+
+    def start():
+        monkeypatch.setattr(sys, "argv", [*command, "--flag"])
+        entry.main()
+
+    start()
+    assert sys.argv[1:] == ["--flag"]
+    monkeypatch.setenv(entry.WANTS_GPU, "1")
+    monkeypatch.setattr("tensorflow.config.list_physical_devices", lambda _: [])
+    with pytest.raises(SystemExit, match="finds no GPU"):
+        start()
+    monkeypatch.setattr(entry, "_SHARED_CODE", entry._SHARED_CODE[1:])
+    with pytest.raises(SystemExit, match="Build the image from the code that submits"):
+        start()
+    assert started == ["tfx.orchestration.kubeflow.v2.container.kubeflow_v2_run_executor"]
 
 
 @pytest.mark.parametrize(
@@ -162,6 +210,7 @@ def test_only_flags_that_name_dataflow_are_completed():
         ("--set=cloud.labels.Team=risk", "'Team' is not a free label key"),
         ("--set=cloud.machines.trainr.cpus=8", "Did you mean 'Trainer'"),
         ("--set=cloud.machines.Trainer.cpus=128", "less than or equal to 96"),
+        ("--set=cloud.machines.Trainer.accelerator=t4", "is not a type of GPU"),
         ("--data=births.csv", "Vertex AI cannot read"),
         ("--data=bq://my-project.us.absent", "Not found: Table"),
         ("--schedule=daily", "write five cron fields"),
@@ -193,6 +242,8 @@ def test_only_a_known_version_of_data_and_code_is_cached(vertex):
     cached, version = submit()
     assert {"BigQueryExampleGen", "Transform", "Trainer"} <= cached
     assert not cached & {"ExampleValidator", "Evaluator", "Pusher"}
+    (month,) = container(as_json(*vertex.jobs.values()), "Transform")["env"]
+    assert month["value"] == time.strftime("%Y-%m", time.gmtime())
     assert submit()[1] == version
     vertex.bigquery.put("my-project.us.births", vertex.births)
     assert submit()[1] != version
@@ -300,6 +351,7 @@ def test_deploying_moves_all_traffic_and_survives_a_failure(vertex, tmp_path, ca
 def test_doctor_reports_every_fault(vertex, monkeypatch, tmp_path, capfd):
     assert run_command(["doctor"]) == 0
     assert "Google Cloud was not checked" in capfd.readouterr().out
+    monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", str(tmp_path / "absent.json"))
     doctor = ["doctor", "natality", *FLAGS, "--set=source.data=bq://my-project.us.births"]
     with storage.running(monkeypatch, tmp_path):
         assert run_command(doctor) == 0
@@ -313,6 +365,7 @@ def test_doctor_reports_every_fault(vertex, monkeypatch, tmp_path, capfd):
 def test_the_images_worker_matches_the_beam_and_python_that_it_installs():
     recipe = (PROJECT_ROOT / "Dockerfile").read_text()
     python, beam = re.search(r"FROM apache/beam_python([\d.]+)_sdk:(\S+)", recipe).groups()
+    assert (python, beam) == dataflow.IMAGE_VERSIONS
     assert set(re.findall(r"FROM python:([\d.]+)", recipe)) == {python}
     pin = f"apache-beam[gcp]=={beam}; python_version >= '{python}'"
     assert pin in (PROJECT_ROOT / "pyproject.toml").read_text()
