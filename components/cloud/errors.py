@@ -87,6 +87,11 @@ def _explain(error: Exception, service: Service) -> TfxpressError:
         )
     if shows(("bytesBilledLimitExceeded",)):
         return InputError(f"BigQuery stopped the query: {detail} Raise cloud.max_gb_billed.")
+    if shows(("session expired",)):
+        return InputError(
+            "BigQuery ends a read after six hours. Share the work among more workers, with "
+            "--direct_num_workers or on Dataflow, or read fewer rows."
+        )
     if isinstance(error, api.Forbidden):
         return InputError(f"{service.name} denied permission: {detail} Grant {service.roles}.")
     if isinstance(error, api.NotFound):

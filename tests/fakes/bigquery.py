@@ -5,6 +5,7 @@ DuckDB answers the SQL, so this shows that the protocol is followed, not how Big
 
 import collections
 import contextlib
+import fnmatch
 import io
 import itertools
 import json
@@ -23,8 +24,10 @@ from google.cloud.bigquery_storage_v1 import types
 from sqlglot import exp
 
 from tests.fakes.grpc_server import serve
+from tests.fakes.storage import BUCKET
 
 MAX_STREAMS = 1000
+MAX_URIS = 10_000
 PAGE_ROWS = 100
 _TYPES = [
     (pa.types.is_boolean, "BOOLEAN", pa.bool_()),
@@ -247,7 +250,12 @@ class FakeBigQuery:
         name = _name(settings["destinationTable"])
         location = self._place(job, [self._location(name.rpartition(".")[0])])
         assert settings["sourceFormat"] == "PARQUET"
-        files = [upload] if upload else map(self.storage.read, settings["sourceUris"])
+        uris = settings.get("sourceUris", [])
+        if len(uris) > MAX_URIS:
+            raise Refusal(400, "invalid", "Too many source URIs")
+        held = [f"gs://{BUCKET}/{name}" for name in self.storage.objects] if uris else []
+        matched = (url for uri in uris for url in fnmatch.filter(held, uri) or [uri])
+        files = [upload] if upload else map(self.storage.read, matched)
         rows = pa.concat_tables(pq.read_table(io.BytesIO(content)) for content in files)
         if not settings.get("parquetOptions", {}).get("enableListInference"):
             assert not any(pa.types.is_list(kind) for kind in rows.schema.types), "lists as records"
@@ -268,7 +276,11 @@ class FakeBigQuery:
             and request.max_stream_count <= MAX_STREAMS
         ):
             context.abort(grpc.StatusCode.INVALID_ARGUMENT, "bad read session")
-        rows = self.tables[".".join(found.groups())].rows
+        stored = self.tables[".".join(found.groups())]
+        if stored.extra.get("type") in ("VIEW", "EXTERNAL"):
+            context.abort(grpc.StatusCode.INVALID_ARGUMENT, "non-table entities cannot be read")
+        names, selected = stored.rows.column_names, asked.read_options.selected_fields
+        rows = stored.rows.select([name for name in names if name in (selected or names)])
         codec = asked.read_options.arrow_serialization_options.buffer_compression
         session = types.ReadSession(
             arrow_schema={"serialized_schema": rows.schema.serialize().to_pybytes()}

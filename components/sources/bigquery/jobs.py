@@ -2,7 +2,7 @@
 
 import datetime
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +20,7 @@ from modules.task.cloud import Cloud
 # The library would retry in silence for ten minutes on a machine that is offline.
 CALL = {"retry": bigquery.DEFAULT_RETRY.with_timeout(REQUEST_SECONDS), "timeout": REQUEST_SECONDS}
 ROWS_PER_STREAM = 4 * CHUNK_ROWS
+BYTES_PER_STREAM = 4 * CHUNK_BYTES
 _MAX_STREAMS = 1000
 _GB = 10**9
 _RESULT_LIFETIME = datetime.timedelta(days=1)
@@ -28,7 +29,7 @@ _RECONNECT = retry.Retry(retry.if_exception_type(exceptions.ServiceUnavailable),
 
 @dataclass(frozen=True)
 class Stream:
-    """One share of a query's result."""
+    """One share of a table."""
 
     name: str
     index: int
@@ -124,23 +125,28 @@ class Jobs:
                 self.client.update_table(table, ["expires"], **CALL)
         return table
 
-    def streams(self, table: Any) -> list[Stream]:
-        """An empty table has none."""
+    def streams(self, table: Any, columns: Sequence[str] = ()) -> list[Stream]:
+        """Of the columns that are named, or else of all. An empty table has none."""
+        size = table.num_bytes or 0
+        count = 1 + max(table.num_rows // ROWS_PER_STREAM, size // BYTES_PER_STREAM)
         wanted = {
             "table": table.to_bqstorage(),
             "data_format": "ARROW",
-            "read_options": {"arrow_serialization_options": {"buffer_compression": "LZ4_FRAME"}},
+            "read_options": {
+                "selected_fields": columns,
+                "arrow_serialization_options": {"buffer_compression": "LZ4_FRAME"},
+            },
         }
         with explained(BIGQUERY_STORAGE), bigquery_read_client() as client:
             session = client.create_read_session(
                 parent=f"projects/{self.client.project}",
                 read_session=wanted,
-                max_stream_count=min(_MAX_STREAMS, 1 + table.num_rows // ROWS_PER_STREAM),
+                max_stream_count=min(_MAX_STREAMS, count),
             )
         if not session.streams:
             return []
         schema = pa.ipc.read_schema(pa.py_buffer(session.arrow_schema.serialized_schema))
-        fitting = CHUNK_BYTES * table.num_rows // max(1, table.num_bytes or 0)
+        fitting = CHUNK_BYTES * table.num_rows // max(1, size)
         batch_rows = max(1, min(CHUNK_ROWS, fitting))
         return [
             Stream(stream.name, index, schema, batch_rows)

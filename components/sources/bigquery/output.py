@@ -21,7 +21,6 @@ from modules.task.source import SourceSection
 
 # Marks the tables that may be replaced.
 _DESCRIPTION = "Predictions by tfxpress. The next `tfxpress predict` to this table replaces them."
-_MAX_URIS = 10_000
 
 
 def save_extract(task: Task, output_path: str | Path, note: Callable[[str], None] = print) -> int:
@@ -54,11 +53,6 @@ def load_table(task: Task, parquet_paths: Sequence[str], location: str) -> int:
     paths = [str(path) for path in parquet_paths]
     with explained(BIGQUERY), tempfile.TemporaryDirectory() as folder:
         if paths and all(path.startswith("gs://") for path in paths):
-            if len(paths) > _MAX_URIS:
-                raise InputError(
-                    f"{len(paths):,} files are over BigQuery's limit of {_MAX_URIS:,} in one load. "
-                    "Predict to Parquet files, and load those with a wildcard."
-                )
             job = jobs.client.load_table_from_uri(paths, table, **settings, **CALL)
         else:
             merged = Path(folder, "merged")

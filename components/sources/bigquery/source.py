@@ -5,7 +5,7 @@ import hashlib
 import uuid
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -71,18 +71,20 @@ class BigQuerySource(Source):
         return _version(jobs, self._plan(jobs).select)
 
     def parts(self) -> Sequence[_Share | _Dropped]:
-        """Runs the query, which is what is billed."""
+        """Runs the query, if the rows need one."""
         jobs = Jobs(self.task.cloud)
         plan, counting = self._plan(jobs), self._counting(jobs)
         self._cost(jobs, plan, counting)
-        result = jobs.run(plan.select)
+        stored = self._stored(jobs, plan)
+        result = stored or jobs.run(plan.select)
         if not result.num_rows and not self.for_training:
             raise InputError(f"{self._origin}: there are no rows to read. Check the table's name.")
         dropped = 0
         # Past the row limit, rows are neither read nor dropped.
         if counting and result.num_rows != self.task.source.limit:
             dropped = max(0, jobs.number(counting) - result.num_rows)
-        shares = [_Share(stream, plan.computed) for stream in jobs.streams(result)]
+        streams = jobs.streams(result, plan.schema.names if stored else ())
+        shares = [_Share(stream, plan.computed) for stream in streams]
         return [*shares, _Dropped(dropped, plan.schema)]
 
     def read_part(self, part: _Share | _Dropped) -> Iterator[Chunk]:
@@ -135,7 +137,7 @@ class BigQuerySource(Source):
 
     @property
     def _table(self) -> str:
-        return sql.table_name(self.location, self.task.source)
+        return sql.table_name(sql.split_condition(self.location)[0], self.task.source)
 
     @property
     def _origin(self) -> str:
@@ -153,9 +155,20 @@ class BigQuerySource(Source):
 
     @property
     def _rows(self) -> str:
+        _, condition = sql.split_condition(self.location)
         if self.for_training:
-            return sql.bound_table(self._table, self.task.source, self._in_window)
-        return sql.whole_table(self._table)
+            return sql.bound_table(self._table, self.task.source, condition, self._in_window)
+        return sql.where(self._table, condition)
+
+    def _stored(self, jobs: Jobs, plan: _Plan) -> Any:
+        """The table itself, if the plan only picks columns that the Storage Read API can send."""
+        names = plan.schema.names
+        is_plain = plan.select == sql.select(names, sql.whole_table(self._table))
+        if not is_plain or self._table.endswith("*") or not all(map(str.isidentifier, names)):
+            return None
+        table = jobs.table(self._table)
+        # Rows that are still being streamed in are missing from the table's size.
+        return table if table.table_type == "TABLE" and not table.streaming_buffer else None
 
     def _plan(self, jobs: Jobs) -> _Plan:
         settings, rows = self.task.source, self._rows
@@ -249,6 +262,8 @@ class BigQuerySource(Source):
 
     def _cost(self, jobs: Jobs, plan: _Plan, counting: str | None) -> str:
         notice = jobs.cost_notice(*filter(None, (plan.select, counting)))
+        if self._stored(jobs, plan):
+            notice += " The table is read directly, so no query is billed."
         if self._trains_on_query and not counting:
             notice += (
                 " It will not count the rows that the query drops, unless the condition on the "

@@ -17,6 +17,7 @@ from modules.task.source import SourceSection
 
 MATCHED = "tfxpress_matched"
 _TABLE = re.compile(rf"{PROJECT_PATTERN}\.\w+\.[\w -]+\*?")
+_WHERE = re.compile(r"\s+WHERE\s+", re.I)
 _VOLATILE = re.compile(
     r"\b(CURRENT_\w+|RAND|GENERATE_UUID|SESSION_USER|TABLESAMPLE|INFORMATION_SCHEMA)\b", re.I
 )
@@ -33,16 +34,26 @@ def table_name(location: str, source: SourceSection) -> str:
     return name
 
 
+def split_condition(location: str) -> tuple[str, str]:
+    """`bq://TABLE WHERE CONDITION` as the table's location, and the condition in brackets."""
+    table, *condition = _WHERE.split(location, maxsplit=1)
+    return table, _clause(condition[0], f"The condition on {table}") if condition else ""
+
+
 def whole_table(table: str) -> str:
     return f"SELECT * FROM `{table}`"
 
 
-def bound_table(table: str, source: SourceSection, window: str = "") -> str:
+def where(table: str, *conditions: str) -> str:
+    joined = " AND ".join(filter(None, conditions))
+    return whole_table(table) + (f" WHERE {joined}" if joined else "")
+
+
+def bound_table(table: str, source: SourceSection, *conditions: str) -> str:
     """The filter belongs to the task's own table: another may lack its columns."""
-    conditions = [window] if window else []
     if source.bigquery_filter and source.bigquery_table in (None, table):
-        conditions.append(_clause(source.bigquery_filter, "bigquery_filter"))
-    return whole_table(table) + (f" WHERE {' AND '.join(conditions)}" if conditions else "")
+        conditions += (_clause(source.bigquery_filter, "source.bigquery_filter"),)
+    return where(table, *conditions)
 
 
 def joined_table(name: str, source: SourceSection) -> str:
@@ -68,7 +79,7 @@ def check_names(query: Query) -> None:
 
 def over(tables: Mapping[str, str], query: str) -> str:
     """The query, with each name bound to the SQL that gives its rows."""
-    return f"{_with(tables)}SELECT * FROM {_clause(query, 'query')}"
+    return f"{_with(tables)}SELECT * FROM {_clause(query, 'source.query')}"
 
 
 def numbered(rows: str) -> str:
@@ -147,14 +158,14 @@ def _with(tables: Mapping[str, str]) -> str:
     return f"WITH {', '.join(f'{quoted(name)} AS ({rows})' for name, rows in tables.items())}\n"
 
 
-def _clause(text: str, key: str) -> str:
+def _clause(text: str, subject: str) -> str:
     """In brackets, without its final semicolon and comment."""
     try:
         tokens = sqlglot.tokenize(text, "bigquery")
     except SqlglotError:
-        raise InputError(f"source.{key} has a quote or comment that is not closed.") from None
+        raise InputError(f"{subject} has a quote or comment that is not closed.") from None
     while tokens and tokens[-1].token_type == TokenType.SEMICOLON:
         tokens.pop()
     if not tokens or any(token.token_type == TokenType.SEMICOLON for token in tokens):
-        raise InputError(f"source.{key} must be one statement. Remove the others.")
+        raise InputError(f"{subject} must be one statement. Remove the others.")
     return f"(\n{text[: tokens[-1].end + 1]}\n)"

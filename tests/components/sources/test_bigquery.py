@@ -3,6 +3,7 @@
 import datetime
 import decimal
 import pickle
+from pathlib import Path
 
 import grpc
 import pyarrow as pa
@@ -10,13 +11,14 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
+from components.prediction import batch
 from components.sources import open_source
 from components.sources.base import ROW_NUMBER
 from components.sources.bigquery import jobs as bigquery_jobs
 from components.sources.bigquery.output import check_destination, load_table, save_extract
 from modules.errors import InputError, TfxpressError
 from modules.task import Task
-from modules.task.loading import load_task
+from modules.task.loading import anchor, load_task
 from runners.cli import run_command
 from tests.fakes import bigquery as fake_bigquery
 from tests.fakes.bigquery import Refusal
@@ -95,6 +97,38 @@ def test_the_filter_belongs_to_the_tasks_own_table(bigquery):
     assert len(read(natality("source.limit=20"), "bq://", "prediction")[0]) == 2900
 
 
+def test_a_plain_table_is_read_without_a_query(bigquery):
+    direct = read(own_task(), bigquery.put(TABLE, orders()))
+    assert not bigquery.queries
+    assert (
+        "no query is billed" in open_source(own_task(), f"bq://{TABLE}", "training").cost_notice()
+    )
+    assert {name for rows, _ in bigquery.streams.values() for name in rows.column_names} == {*"xy"}
+    assert read(own_task(), bigquery.put(TABLE, orders(), type="VIEW")) == direct
+    assert len(read(own_task(limit=3), bigquery.put(TABLE, orders()))[0]) == 3
+    assert len(bigquery.queries) == 2
+
+
+def test_a_table_of_few_large_rows_is_shared_out(bigquery):
+    location = bigquery.put(TABLE, orders(), numBytes=str(3 * bigquery_jobs.BYTES_PER_STREAM))
+    assert len(read(own_task(), location)[0]) == 10
+    assert len(bigquery.streams) == 4
+
+
+@pytest.mark.parametrize(("purpose", "kept"), [("prediction", [0, 1, 9]), ("training", [1, 9])])
+def test_a_location_may_hold_a_partition_filter(bigquery, purpose, kept):
+    table = bigquery.put(TABLE, orders(), requirePartitionFilter=True)
+    task = own_task(bigquery_filter="x > 0")
+    location = anchor(f"{table} where x < 2 OR x / 3 = 3 -- today", Path.cwd())
+    assert read(task, location, purpose)[0]["x"].to_pylist() == kept
+
+
+def test_an_expired_read_has_its_remedy(bigquery):
+    bigquery.storage_refusal = grpc.StatusCode.FAILED_PRECONDITION, "session expired at 03:00"
+    with pytest.raises(InputError, match=r"after six hours\. Share the work"):
+        read(own_task(), bigquery.put(TABLE, orders()))
+
+
 def test_a_broken_stream_resumes_at_its_offset(bigquery, small_streams):
     source = open_source(own_task(), bigquery.put(TABLE, orders(1000)), "training")
     parts = source.parts()
@@ -168,7 +202,7 @@ def test_bad_locations(bigquery, location, message):
 
 def test_the_cost_is_shown_and_capped_by_default(bigquery):
     bigquery.bytes_per_value = 10**8
-    source = open_source(own_task(), bigquery.put(TABLE, orders()), "training")
+    source = open_source(own_task(), bigquery.put(TABLE, orders(), type="VIEW"), "training")
     assert source.cost_notice() == "BigQuery will scan 3.00 GB, billed to my-project."
     assert not bigquery.queries
     source.parts()
@@ -195,7 +229,7 @@ def test_a_table_that_demands_a_partition_filter(bigquery):
 
 
 def test_a_large_result_goes_to_an_expiring_table(bigquery):
-    location, bigquery.max_anonymous_rows = bigquery.put(TABLE, orders()), 5
+    location, bigquery.max_anonymous_rows = bigquery.put(TABLE, orders(), type="VIEW"), 5
     with pytest.raises(InputError, match=r"Set cloud\.bigquery_dataset"):
         read(own_task(), location)
     assert len(read(own_task(cloud={"bigquery_dataset": "my-project.shop"}), location)[0]) == 10
@@ -292,6 +326,19 @@ def test_predictions_replace_only_earlier_predictions(bigquery, tmp_path):
     assert bigquery.tables[TABLE].rows == orders()
     with pytest.raises(InputError, match="Not found: Dataset"):
         check_destination(own_task(), "bq://my-project.absent.scores")
+
+
+def test_more_shards_than_a_load_may_name_are_loaded_by_pattern(bigquery, tmp_path, monkeypatch):
+    monkeypatch.setattr(fake_bigquery, "MAX_URIS", 2)
+    monkeypatch.setattr(batch, "_MOST_FILES_IN_A_LOAD", 2)
+    source = open_source(own_task(), bigquery.put(TABLE, orders()), "prediction")
+    bigquery.storage = FakeStorage()
+    pq.write_table(orders(), tmp_path / "part")
+    content = (tmp_path / "part").read_bytes()
+    paths = [bigquery.storage.put(f"shards/{name}.parquet", content) for name in "abc"]
+    bigquery.storage.put("shards/account.json", b"{}")
+    batch._load_table(source, paths, "bq://my-project.shop.scores")
+    assert len(bigquery.tables["my-project.shop.scores"].rows) == 30
 
 
 def test_files_on_cloud_storage_are_loaded_where_they_lie(bigquery, tmp_path):
