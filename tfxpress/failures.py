@@ -7,6 +7,7 @@ import traceback
 from collections.abc import Iterator
 from pathlib import Path
 
+from components.cloud.credentials import storage_refusal
 from modules.errors import InputError, RefusalError, TfxpressError
 
 _OURS = {kind.__name__: kind for kind in (InputError, RefusalError, TfxpressError)}
@@ -48,6 +49,8 @@ def explain(error: BaseException, log_path: Path | None) -> TfxpressError:
     if found := _FROM_WORKER.findall(text):
         kind, message = found[-1]
         return _OURS[kind](message.strip())
+    if refusal := storage_refusal(text):
+        return refusal
     for sign, message in _DISK_FAULTS.items():
         if sign in text:
             return TfxpressError(f"{message}, and run again.")

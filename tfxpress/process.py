@@ -13,6 +13,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal, TextIO
 
+from components.cloud import credentials
+
 # Imports make millions of objects that never die, and scanning them often costs seconds.
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -40,6 +42,7 @@ def restored() -> Iterator[None]:
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         os.environ.pop("TF_USE_LEGACY_KERAS", None)
         os.environ["KERAS_BACKEND"] = "tensorflow"
+        credentials.anchor_paths()
         yield
 
 

@@ -120,15 +120,27 @@ def best_ranked(paths: Sequence[str], ranks: Sequence[Sequence[str]]) -> list[st
 
 def fingerprint(paths: Sequence[str]) -> str:
     """Of names, partitions and content. Sizes and time stamps can stay the same through an edit."""
-    digest = hashlib.sha256()
+    digest, stored = hashlib.sha256(), object_stamps(paths)
     for path in paths:
         content = hashlib.sha256()
-        with gfile().GFile(path, "rb") if is_remote(path) else open(path, "rb") as file:
-            while block := file.read(2**22):
-                content.update(block)
+        if path in stored:
+            content.update(stored[path].content.encode())
+        else:
+            with gfile().GFile(path, "rb") if is_remote(path) else open(path, "rb") as file:
+                while block := file.read(2**22):
+                    content.update(block)
         name = "/".join(path.split("/")[-1 - len(partitions(path)) :])
         digest.update(os.fsencode(name) + content.digest())
     return digest.hexdigest()
+
+
+def object_stamps(paths: Sequence[str]) -> dict[str, Any]:
+    """Of those that are on Cloud Storage, without a request for each."""
+    if not any(path.startswith("gs://") for path in paths):
+        return {}
+    from components.cloud.objects import stamps  # Google's client is slow to load.
+
+    return stamps(paths)
 
 
 @contextlib.contextmanager
@@ -179,7 +191,8 @@ def _matches(location: str) -> tuple[str, list[str]]:
     if is_remote(location):
         start = re.split(r"[*?\[]", location)[0].rpartition("/")[0]
         found = gfile().glob(location)
-        return start, [path for path in found if suffix(path) or not gfile().isdir(path)]
+        bare = object_stamps([path for path in found if not suffix(path)])
+        return start, [p for p in found if suffix(p) or p in bare or not gfile().isdir(p)]
     path = Path(location)
     if path.exists():
         raise InputError(f"{location}: a pipe cannot be read twice. Save it to a file first.")

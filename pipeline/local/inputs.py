@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from components.base.locations import gfile, is_remote
 from components.sources import training_sources, training_version
+from components.sources.files import object_stamps
 from modules.errors import InputError
 from modules.task import Task
 
@@ -44,7 +45,9 @@ def training_location(task: Task) -> str:
 def _stamps(task: Task, locations: tuple[str, str]) -> dict[str, object]:
     """A BigQuery table needs none: its version is a time, which never comes back."""
     sources = training_sources(task, *locations)
-    return {path: _stamp(path) for source in sources for path in source.files()}
+    paths = [path for source in sources for path in source.files()]
+    stored = object_stamps(paths)
+    return {path: stored.get(path) or _stamp(path) for path in paths}
 
 
 def _stamp(path: str) -> object:
