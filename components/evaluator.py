@@ -9,15 +9,24 @@ from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 from tfx.types import standard_artifacts
 from tfx.utils import path_utils
 
-from components.artifacts import examples, splitting, versions
+from components.artifacts import examples, periods, splitting, versions
 from components.artifacts.seen import RowSet
 from components.artifacts.split_record import SplitRecord
+from components.artifacts.training_record import EXTRA_FOLDER
 from components.base import storage
 from components.base.beam_setup import computed
 from components.base.step import Call, Step, StepExecutor, step_spec
 from components.evaluation import gate, rivals, scoring, tally, tfma_files
 from components.evaluation.rivals import Best, Overlap, Rival
-from components.evaluation.tally import BEST, CANDIDATE, SERVED, Tally
+from components.evaluation.tally import (
+    BEST,
+    CANDIDATE,
+    KNOWN_FILE,
+    NEW_FILE,
+    SERVED,
+    SliceKey,
+    Tally,
+)
 from components.evaluation.verdict import Verdict
 from components.prediction.predictor import Predictor
 from components.trainer import HISTORY_FILE
@@ -59,12 +68,12 @@ class Executor(StepExecutor):
             held[_BASE] = Rival.of(base, task)
         held = {name: _knowing_overlap(call, rival, shards, record) for name, rival in held.items()}
 
+        files = _file_keys(examples_uri, held[SERVED].folder) if SERVED in held else {}
         scores: Tally = computed(
             lambda root: (
                 root
                 | beam.Create(shards)
-                | beam.Map(examples.read_rows)
-                | beam.ParDo(_TallyBatch(task, model_dir, held, record))
+                | beam.ParDo(_TallyShard(task, model_dir, held, record, files))
                 | beam.CombineGlobally(tally.merge)
             ),
             call.beam_flags,
@@ -107,25 +116,44 @@ class Evaluator(Step, stock.Evaluator):
     SECTIONS = ("source", "key", "label", "features", "split", "evaluation", "gate")
 
 
-class _TallyBatch(beam.DoFn):
+class _TallyShard(beam.DoFn):
     def __init__(
-        self, task: Task, model_dir: str, held: Mapping[str, Rival], record: SplitRecord
+        self,
+        task: Task,
+        model_dir: str,
+        held: Mapping[str, Rival],
+        record: SplitRecord,
+        files: Mapping[str, SliceKey],
     ) -> None:
         self._task, self._model_dir, self._record = task, model_dir, record
         self._rivals = {name: rival for name, rival in held.items() if name != _BASE}
-        self._base = held.get(_BASE)
+        self._base, self._files = held.get(_BASE), files
 
     def setup(self) -> None:
         folders = {name: rival.folder for name, rival in self._rivals.items()}
         folders[CANDIDATE] = self._model_dir
         self._predictors = {name: Predictor(folder) for name, folder in folders.items()}
 
-    def process(self, rows: pa.RecordBatch) -> Iterator[Tally]:
+    def process(self, shard: str) -> Iterator[Tally]:
+        rows = examples.read_rows(shard)
         if self._base and (new := self._base.unseen(rows)) is not None:
             rows = rows.filter(pa.array(new))
         unseen = {name: rival.unseen(rows) for name, rival in self._rivals.items()}
         units = splitting.units(self._task, rows, self._record.separate_eval_data)
-        yield from scoring.tallies(self._task, self._predictors, rows, unseen, units)
+        for found in scoring.tallies(self._task, self._predictors, rows, unseen, units):
+            yield found | ({self._files[shard]: found[()]} if shard in self._files else {})
+
+
+def _file_keys(examples_uri: str, served: str) -> dict[str, SliceKey]:
+    """By shard. Among all the others, a broken file would not show."""
+    record = SplitRecord.read(storage.join(served, EXTRA_FOLDER))
+    known, new = periods.Files.of(examples_uri, record, "eval") if record else ({}, {})
+    return {
+        shard: ((kind, path),)
+        for kind, files in ((KNOWN_FILE, known), (NEW_FILE, new))
+        for path, shards in files.items()
+        for shard in shards
+    }
 
 
 def _base_dir(call: Call) -> str | None:

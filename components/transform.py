@@ -26,7 +26,7 @@ from tfx_bsl.tfxio import tensor_adapter, tensor_representation_util
 from components.artifacts import examples, survey
 from components.base import storage
 from components.base.beam_setup import beam_pipeline
-from components.base.private import tfx_internals
+from components.base.private import tensorflow_internals, tfx_internals
 from components.base.step import Call, Step, StepExecutor, step_spec
 from components.base.threads import in_threads
 from modules.model import hooks
@@ -101,7 +101,8 @@ def _analyse(
     beam_flags: Sequence[str],
     temp_dir: str,
 ) -> None:
-    feed = hooks.choose_feed(task, found)
+    with tensorflow_internals.tables_named_by_type():
+        feed = hooks.choose_feed(task, found)
     found = found.model_copy(update={"from_label": list(feed.dropped)})
     storage.write_bytes(storage.join(graph_uri, SURVEY_FILE), found.model_dump_json().encode())
     metadata_io.write_metadata(
@@ -109,6 +110,7 @@ def _analyse(
         storage.join(graph_uri, tft.TFTransformOutput.RAW_METADATA_DIR),
     )
     with (
+        tensorflow_internals.tables_named_by_type(),
         beam_pipeline(beam_flags) as pipeline,
         tft_beam.Context(storage.literal(temp_dir), use_deep_copy_optimization=True),
     ):

@@ -1,24 +1,22 @@
 """`load` and `predict`: a pushed model's answers for a table."""
 
-import contextlib
 import os
-import tempfile
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, overload
 
-from modules.errors import InputError, TfxpressError
-from tfxpress.calling import PathLike, Settings, Table, is_in_memory, location_of, operation
+from modules.errors import InputError
+from tfxpress.calling import PathLike, Settings, Table, operation
 from tfxpress.evaluation import EvaluationResult, evaluate_version
 from tfxpress.failures import explained
+from tfxpress.reading import rows_to_predict
 
 if TYPE_CHECKING:
     import pandas as pd
 
     from components.prediction.version import ModelVersion
-    from components.sources.base import Source
 
 
 class Model:
@@ -45,7 +43,7 @@ class Model:
         """
         import pandas as pd
 
-        with explained(), _source(self._loaded, data) as source:
+        with explained(), rows_to_predict(self._loaded.task, data) as source:
             from components.prediction.in_memory import predict_table
 
             model = self._loaded.explaining if explain else self._loaded
@@ -147,7 +145,7 @@ def predict(
 
         output = anchor(os.fspath(output), Path.cwd())
         rejects = batch.rejects_path(output)
-        with _source(model, data) as source:
+        with rows_to_predict(model.task, data) as source:
             account = batch.predict(model, source, output, beam_flags, note)
         if account.rejected:
             note(f"Rejected rows are in {rejects}. The first: {account.shown_rejects[0]}")
@@ -155,32 +153,3 @@ def predict(
         return PredictionResult(
             model.task.name, model.version, *counts, output, rejects if account.rejected else None
         )
-
-
-@contextlib.contextmanager
-def _source(model: "ModelVersion", data: Table) -> Iterator["Source"]:
-    from components.sources import open_source
-    from components.sources.computed import with_computed_columns
-    from components.sources.table.frames import ORIGIN, FrameSource, to_table
-    from components.sources.values.records import match_names
-
-    task = model.task
-    if not is_in_memory(data):
-        yield open_source(task, location_of(data, Path()), "prediction")
-        return
-    table, wanted = to_table(data), task.prediction_columns
-    given = match_names(wanted, table.schema.names, task.source.aliases, ORIGIN)
-    query = (task.source.query or "").casefold()
-    computable = (
-        name for name in wanted if name in task.features.kinds or name.casefold() in query
-    )
-    if not (query and len(table)) or all(name in given for name in computable):
-        yield with_computed_columns(task, lambda stored: FrameSource(stored, table, "prediction"))
-        return
-    # The query reads files.
-    with tempfile.TemporaryDirectory() as folder:
-        path = location_of(table, Path(folder))
-        try:
-            yield open_source(task, path, "prediction")
-        except TfxpressError as error:
-            raise type(error)(str(error).replace(path, ORIGIN)) from None

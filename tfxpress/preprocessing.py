@@ -1,12 +1,11 @@
 """A task's preprocessing on a few rows, for the tests of its module."""
 
-import os
 import tempfile
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from modules.errors import InputError
-from tfxpress.calling import PathLike, Settings, Table, is_in_memory, operation, task_of
+from tfxpress.calling import PathLike, Settings, Table, operation, task_of
+from tfxpress.reading import rows_to_predict
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -45,23 +44,15 @@ def preprocess(
 def _canonical_rows(task: "Task", data: Table) -> "pa.RecordBatch":
     import pyarrow as pa
 
-    from components.sources import open_source
     from components.sources.base import arrow_type
-    from components.sources.computed import with_computed_columns
-    from components.sources.table.frames import FrameSource, to_table
     from modules.model import hooks
     from modules.task.columns import Features
-    from modules.task.loading import anchor
 
     label, read = task.label, task
     if hooks.is_stock(task):
         read = task.model_copy(update={"features": Features(columns=task.learning_columns)})
-    if is_in_memory(data):
-        table = to_table(data)
-        source = with_computed_columns(read, lambda part: FrameSource(part, table, "prediction"))
-    else:
-        source = open_source(read, anchor(os.fspath(data), Path.cwd()), "prediction")
-    chunks = list(source.chunks())
+    with rows_to_predict(read, data) as source:
+        chunks = list(source.chunks())
     if reject := next((reject for chunk in chunks for reject in chunk.rejects), None):
         raise InputError(f"{reject.position}: {reject.reason}. Correct the row, or leave it out.")
     if not any(len(chunk.rows) for chunk in chunks):

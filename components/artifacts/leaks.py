@@ -70,7 +70,8 @@ def find_leaks(task: Task, rows: pa.RecordBatch) -> list[Leak]:
     ]
     if (total := _label_as_number(label, classes)) is not None:
         known = {leak.columns[0] for leak in leaks if leak.certain}
-        sums = list(_sums([f for f in features if f.ordered and f.name not in known], total))
+        numbers = [f for f in features if f.ordered and f.name not in known]
+        sums = list(_sums(numbers, total)) or list(_product(numbers, total))
         parts = {name for leak in sums for name in leak.columns}
         leaks = [leak for leak in leaks if leak.columns[0] not in parts] + sums
     return sorted(leaks, key=lambda leak: (not leak.certain, leak.reason != _COPY))
@@ -301,6 +302,27 @@ def _sums(features: list[Column], total: np.ndarray) -> Iterator[Leak]:
         else:
             yield Leak(added := tuple(signs), "add up to the label", True)
         features = [feature for feature in features if feature.name not in added]
+
+
+def _product(features: Sequence[Column], total: np.ndarray) -> Iterator[Leak]:
+    """Such as an area and a price for each square metre. The computed one has more values."""
+    rows = total > 0
+    factors = [f for f in features if not f.is_time and np.all(f.values[rows] > 0)]
+    if len(factors) < 2 or rows.sum() < 2 * _MIN_ROWS or not total[rows].std():
+        return
+    spread = np.cov(np.log([total[rows], *(factor.values[rows] for factor in factors)]))
+    spread /= spread[0, 0]
+    own, with_label, between = spread.diagonal()[1:], spread[0, 1:], spread[1:, 1:]
+    for sign in (1, -1):
+        left = np.add.outer(1 + own - 2 * with_label, own - 2 * sign * with_label)
+        is_exact = (left + 2 * sign * between < 1e-4) & (np.minimum.outer(own, own) > 0.01)
+        for pair in np.argwhere(is_exact & ~np.eye(len(own), dtype=bool))[:1]:
+            other, made = sorted((factors[place] for place in pair), key=lambda f: len(f.counts))
+            reason = (
+                f"gives the label as a {'product' if sign > 0 else 'ratio'} with {other.name!r}"
+            )
+            yield Leak((made.name,), reason, not _VARIABLE.fullmatch(made.name))
+            return
 
 
 def _signs_of_parts(features: Sequence[Column], total: np.ndarray) -> dict[str, int]:

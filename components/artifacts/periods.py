@@ -47,25 +47,41 @@ def by_time(task: Task, samples: Mapping[str, pa.RecordBatch], eval_share: float
     return Periods(cut(samples["eval"], eval_share) if earlier[1:] else {}, earlier)
 
 
+class Files(NamedTuple):
+    """The shards of the last files, by path: of those that a version was trained on, and not."""
+
+    known: dict[str, list[str]]
+    new: dict[str, list[str]]
+
+    @classmethod
+    def of(cls, examples_uri: str, served: SplitRecord, *parts: examples.Part) -> "Files":
+        """Empty unless there are files of both kinds."""
+        files: dict[str, str] = storage.read_json(storage.join(examples_uri, FILES_FILE))
+        marks = set(served.files)
+        known = sorted(path for path in files if file_mark(path) in marks)
+        new = sorted(files.keys() - set(known))
+        if not known or not new:
+            return cls({}, {})
+        shards = examples.shards(examples_uri, *parts)
+
+        def of_last(paths: list[str]) -> dict[str, list[str]]:
+            return {
+                storage.shown(path): [s for s in shards if _chunk_name(s).startswith(files[path])]
+                for path in paths[-_FILES_READ:]
+            }
+
+        return cls(of_last(known), of_last(new))
+
+
 def by_file(examples_uri: str, served: SplitRecord) -> Periods:
     """The files that the served model was not trained on, beside those that it was."""
-    files: dict[str, str] = storage.read_json(storage.join(examples_uri, FILES_FILE))
-    marks = set(served.files)
-    known = sorted(path for path in files if file_mark(path) in marks)
-    new = sorted(files.keys() - set(known))
-    if not known or not new:
-        return Periods({}, [])
-    shards = examples.shards(examples_uri, *examples.PARTS)
 
-    def rows(path: str) -> pa.RecordBatch:
-        own = [shard for shard in shards if _chunk_name(shard).startswith(files[path])]
-        found = sampling.joined(map(examples.read_rows, own))
+    def rows(shards: list[str]) -> pa.RecordBatch:
+        found = sampling.joined(map(examples.read_rows, shards))
         return sampling.drawn(found, sampling.sample_size(found.num_columns) // 4)
 
-    return Periods(
-        {storage.shown(path): rows(path) for path in new[-_FILES_READ:]},
-        [rows(path) for path in known[-_FILES_READ:]],
-    )
+    known, new = Files.of(examples_uri, served, *examples.PARTS)
+    return Periods({path: rows(new[path]) for path in new}, list(map(rows, known.values())))
 
 
 def _chunk_name(shard: str) -> str:

@@ -13,7 +13,18 @@ from scipy.special import stdtrit, xlogy
 
 from components.evaluation import charts, losses, metrics
 from components.evaluation.metrics import SliceMetrics, dependence, mean
-from components.evaluation.tally import BASELINE, BEST, CANDIDATE, FINE_EDGES, SERVED, Sums, Tally
+from components.evaluation.tally import (
+    BASELINE,
+    BEST,
+    CANDIDATE,
+    FINE_EDGES,
+    KNOWN_FILE,
+    NEW_FILE,
+    SERVED,
+    Sums,
+    Tally,
+    is_file,
+)
 from components.evaluation.verdict import Check, Verdict
 from modules.model.target import Target
 from modules.task.checks import Gate
@@ -51,7 +62,8 @@ def judge(
     newest_rows: bool = False,
 ) -> Verdict:
     """`newest_rows` says that the evaluation rows are later than the training rows."""
-    slices, overall = metrics.of_slices(tally, target), tally[()]
+    parts, overall = metrics.of_slices(tally, target), tally[()]
+    slices = [part for part in parts if not is_file(part.key)]
     rules = _Rules(target, gate)
     checks = [*rules.enough_rows(overall)] or rules.against_baseline(overall, slices[0])
     checks += rules.thresholds(slices[0])
@@ -78,6 +90,7 @@ def judge(
     # A model of the earlier rows that does well on the newest ones shows that they are sound.
     if not newest_rows or collapse(slices[0], CANDIDATE, served.recorded, served.target):
         checks += filter(None, [collapse(slices[0], SERVED, served.recorded, served.target)])
+    checks += _broken_files(parts, served.target)
     same_rows = served.same_data and rows == slices[0].rows
     findings = {
         "checks": checks,
@@ -117,6 +130,29 @@ def collapse(
         basis=f"it scored {then:.3g} when it was pushed",
     )
     return None if check.passed else check
+
+
+def _broken_files(parts: Sequence[SliceMetrics], target: Target) -> Iterator[Check]:
+    """New files whose labels no longer follow from their features, as after a misaligned join.
+
+    After a real change, the candidate has learned the new file. Seasons differ, so the bar is set
+    by the worst of the earlier files.
+    """
+    files = [p for p in parts if is_file(p.key) and p.rows >= LEAST_ROWS and SERVED in p.models]
+    earlier = [part.models[SERVED] for part in files if part.key[0][0] == KNOWN_FILE]
+    worst = {
+        name: pick(values)
+        for name, pick in (("auc", min), ("accuracy", min), ("r2", min), ("rmse", max))
+        if (values := [v for m in earlier if name in m and (v := m[name].value) is not None])
+    }
+    for part in files:
+        kind, path = part.key[0]
+        is_lost = kind == NEW_FILE and collapse(part, SERVED, worst, target)
+        if is_lost and (check := collapse(part, CANDIDATE, worst, target)):
+            basis = f"no earlier file scores under {worst[check.metric]:.3g}"
+            yield check.model_copy(
+                update={"name": f"holds up on {path}", "rule": "file", "basis": basis}
+            )
 
 
 def _is_worse(sums: Sums, model: str) -> bool:

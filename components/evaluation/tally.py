@@ -15,6 +15,8 @@ from modules.model.target import Target
 # BEST is the best version before the served one, and BASELINE the training rows' constant.
 CANDIDATE, SERVED, BEST, BASELINE = "candidate", "served", "best", "baseline"
 MAX_SLICES = 1000
+# In place of a column, for the rows of one file that the served model was trained on, or was not.
+KNOWN_FILE, NEW_FILE = "__known_file__", "__new_file__"
 # Even in the logit, so that the small probabilities of a rare event are told apart too.
 RANK_BINS, _RANK_REACH = 10_000, 16
 CHART_BINS = 40
@@ -99,8 +101,13 @@ def merge(tallies: Iterable[Tally]) -> Tally:
         for key, sums in tally.items():
             before = total.get(key, {})
             total[key] = before | {name: before.get(name, 0) + more for name, more in sums.items()}
-    _require_few(len(total) - 1, {name for key in total for name, _ in key})
+    slices = [key for key in total if key and not is_file(key)]
+    _require_few(len(slices), {name for key in slices for name, _ in key})
     return total
+
+
+def is_file(key: SliceKey) -> bool:
+    return bool(key) and key[0][0] in (KNOWN_FILE, NEW_FILE)
 
 
 def _slices(rows: pa.RecordBatch, columns: Sequence[str]) -> Iterator[tuple[SliceKey, np.ndarray]]:

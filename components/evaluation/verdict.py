@@ -10,11 +10,14 @@ from components.evaluation.metrics import SliceMetrics
 from components.evaluation.tally import SliceKey
 
 VERDICT_FILE = "verdict.json"
-Rule = Literal["rows", "baseline", "threshold", "served", "collapse"]
+Rule = Literal["rows", "baseline", "threshold", "served", "collapse", "file"]
 
 _ADVICE: dict[Rule, str] = {
     "rows": "That is too few to tell a good model from a bad one. Add rows, or raise"
     " split.eval_share.",
+    "file": "In that file the label no longer follows from the features: look for labels that are"
+    " on the wrong rows. Correct or remove the file or, if it is right, run again with"
+    " --replace-served.",
     "collapse": "The served model does far worse on this data than on its own, so the data has"
     " probably changed: look for a broken column, other units or swapped labels. If the change is"
     " real, run again with --replace-served.",

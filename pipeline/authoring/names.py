@@ -12,9 +12,9 @@ _PERHAPS_INDEX = re.compile(r"X(\.\d+)?|[XV]1|_c0|column(0+|_1)|(?i:index|idx)")
 _CODE_WORDS = {"id", "key", "uid", "uuid", "guid", "no", "nr", "num", "number", "code", "name"}
 # New ones keep arriving, and a model has to work for them.
 _INDIVIDUALS = re.compile(
-    "account|applicant|borrower|client|cust|customer|employee|household|individual|member"
-    "|participant|patient|person|respondent|session|speaker|student|subj|subject|subscriber|user"
-    "|visitor|"
+    "account|applicant|borrower|buyer|client|cust|customer|donor|email|employee|guest|household"
+    "|individual|login|member|participant|patient|person|respondent|session|speaker|student|subj"
+    "|subject|subscriber|user|username|visitor|"
 )
 # The same ones recur, and a model gains by knowing them.
 _CATEGORIES = re.compile(

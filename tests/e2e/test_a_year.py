@@ -110,5 +110,8 @@ def test_a_year_goes_by(tmp_path, monkeypatch):
     assert stopped_for("price").name == "2024-10.csv"
     arrives(10)
     assert_good(11)
+    arrives(12, sales=lambda rows: rows.sales.to_numpy()[::-1])
+    failed = [check["name"] for check in tfxpress.run("shop.toml").checks if not check["passed"]]
+    assert failed[-1].endswith("2024-12.csv")
     arrives(12)
     assert_good(12)

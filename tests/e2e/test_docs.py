@@ -73,6 +73,11 @@ def readers_folder(trained, tmp_path_factory):
     )
     for name in ("pubchem/a.sdf", "new.sdf", "molecules.sdf"):
         (folder / name).write_bytes(gzip.decompress(Path(molecules).read_bytes()))
+    (folder / "assay.sdf").write_text(
+        (folder / "new.sdf").read_text().replace("<Energy>", "<logP>")
+    )
+    chains = "".join(f"{'C' * n}{end},{end == 'O'}\n" for n in range(1, 30) for end in "ON")
+    (folder / "assay.csv").write_text(f"smiles,active\n{chains}")
     shutil.copy(inspections, folder / "inspections.csv.gz")
     table = pandas.read_csv(inspections, dtype=str)
     table[:1000].to_csv(folder / "first.csv", index=False)

@@ -30,6 +30,7 @@ from components.sources.values.canonical import typed
 from components.sources.values.engine import one_array
 from components.sources.values.records import Records, plain_name
 from components.sources.values.spellings import CellKind, Spellings
+from components.sources.values.typed import as_text
 from modules.errors import InputError
 from modules.task import Task
 from modules.task.cloud import Cloud
@@ -187,13 +188,15 @@ class Computer:
 
 
 def _typed(plan: Plan, records: Records, spellings: Spellings) -> Records:
-    """Whole numbers stay exact, as they were in training."""
-    kinds = dict(plan.kinds)
+    """As in training, whole numbers stay exact, and a code is text in every format."""
+    kinds, columns = dict(plan.kinds), dict(records.columns)
     for name, column in records.columns.items():
+        if kinds.get(name) in ("category", "text") and not pa.types.is_nested(column.type):
+            columns[name] = as_text(column)
         if kinds.get(name) == "number" and column.type == pa.string():
             is_whole = pc.all(pc.match_substring_regex(column, r"^\s*(-?\d{1,18})?\s*$")).as_py()
             kinds[name] = "number" if is_whole is False else "integer"
-    return typed(records, kinds, spellings)
+    return typed(replace(records, columns=columns), kinds, spellings)
 
 
 def _numbered(plan: Plan, records: Records, first: int = 0) -> dict[str, pa.Array]:

@@ -128,3 +128,12 @@ def test_the_input_of_a_formula_stays_if_nothing_else_tells_of_the_label():
     x, z = np.random.default_rng(0).uniform(0, 9, (2, 300)).round(2)
     assert [(leak.columns, leak.certain) for leak in leaks_of(2 * x, x=x, z=z)] == [(("x",), False)]
     assert certain(2 * x, x=x, z=z + x) == {"x"}
+
+
+def test_a_ratio_made_from_the_label_is_a_leak_and_a_noisy_factor_is_not():
+    random = np.random.default_rng(0)
+    area, level = random.integers(30, 200, 800).astype(float), random.lognormal(8, 0.4, 800)
+    price = (area * level * random.lognormal(0, 0.05, 800)).round()
+    assert certain(price, area=area, per_metre=(price / area).round()) == {"per_metre"}
+    assert certain(price, area=area, per_dollar=area / price) == {"per_dollar"}
+    assert certain(price, area=area, level=level) == set()

@@ -22,7 +22,24 @@ from tfx.orchestration.metadata import sqlite_metadata_connection_config
 from tfx.orchestration.pipeline import Pipeline
 from tfx.types.standard_artifacts import Model
 
-from components.base.private import beam_internals, mlmd_internals, tfdv_internals, tfx_internals
+from components.base.private import (
+    beam_internals,
+    mlmd_internals,
+    tensorflow_internals,
+    tfdv_internals,
+    tfx_internals,
+)
+
+
+def test_tensorflow_shares_tables_by_their_initializers_shared_name(tmp_path):
+    (path := tmp_path / "vocabulary").write_text("7\n")
+    places = tf.lookup.TextFileIndex
+    with tensorflow_internals.tables_named_by_type():
+        for key in (tf.constant("7"), tf.constant(7, tf.int64)):
+            lines = tf.lookup.TextFileInitializer(
+                str(path), key.dtype, places.WHOLE_LINE, tf.int64, places.LINE_NUMBER
+            )
+            assert tf.lookup.StaticHashTable(lines, -1).lookup(key) == 0
 
 
 def test_beams_options_keep_their_values_in_all_options():

@@ -4,7 +4,16 @@ import pytest
 from sklearn import metrics as sklearn_metrics
 
 from components.evaluation.gate import Served, judge
-from components.evaluation.tally import BEST, CANDIDATE, SERVED, Scores, merge, tally_batch
+from components.evaluation.tally import (
+    BEST,
+    CANDIDATE,
+    KNOWN_FILE,
+    NEW_FILE,
+    SERVED,
+    Scores,
+    merge,
+    tally_batch,
+)
 from modules.errors import InputError
 from modules.model.target import Target
 from modules.task.checks import Gate
@@ -203,6 +212,27 @@ def test_a_collapse_of_the_served_model_stops_the_run(noise):
     assert verdict(labels, {CANDIDATE: signal, SERVED: signal}, served=recorded).blessed
     found = verdict(labels, {CANDIDATE: signal / 10, SERVED: signal / 10}, served=recorded)
     assert failed(found) == ["the served model holds up on this data"]
+
+
+def test_one_file_with_labels_on_the_wrong_rows_is_named(noise):
+    def failures(served_share, candidate_share):
+        """The shares of the last file's signal that the models find."""
+        tallies = []
+        for month in range(12):
+            signal, other, is_new = noise(150), noise(150), month == 11
+            rows = pa.RecordBatch.from_pydict({"y": signal + 0.5 * noise(150)})
+            shares = {SERVED: served_share, CANDIDATE: candidate_share}
+            scores = {
+                model: Scores(share * signal + (1 - share) * other if is_new else signal)
+                for model, share in shares.items()
+            }
+            found = tally_batch(rows, "y", scores, NUMBER)
+            key = ((NEW_FILE if is_new else KNOWN_FILE, f"{month}.csv"),)
+            tallies.append(found | {key: found[()]})
+        return failed(judge(merge(tallies), NUMBER, Gate(), Served({}, NUMBER)))
+
+    assert failures(0, 0) == ["holds up on 11.csv"]
+    assert failures(0, 1) == failures(1, 1) == []
 
 
 def test_residuals_are_binned_by_their_own_spread(noise):

@@ -7,6 +7,7 @@ import os
 
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.parquet
 import pytest
 
 from components.sources import open_source, training_sources, training_version
@@ -219,6 +220,15 @@ def test_sources_are_read_as_the_kinds_that_training_found(place):
     new = write(place.folder / "one.csv", "shop,rate\n1.50,\n")
     found = read_source(open_source(task, str(new), "prediction"))
     assert (found["f"], found["g"]) == (["1.50!"], [None])
+
+
+def test_a_code_is_text_in_every_format(files):
+    task = files.task(
+        "SELECT shop || '!' AS f, y FROM data", {"f": "category"}, types={"shop": "category"}
+    )
+    pyarrow.parquet.write_table(pa.table({"shop": [34.0]}), typed := files.folder / "new.parquet")
+    for new in (typed, write(files.folder / "new.csv", "shop\n34\n")):
+        assert read_source(open_source(task, str(new), "prediction"))["f"] == ["34!"]
 
 
 def test_nulls_apply_before_the_query(place):
