@@ -1,78 +1,155 @@
-"""A table saved as one JSON value: the `orient` forms of pandas, and an API's answer."""
+"""A table saved as one JSON value: the `orient` forms of pandas, and an API's answer.
 
-from collections.abc import Iterable, Iterator, Sequence
+DuckDB takes the value apart. Each part stays JSON text, so no cell becomes a Python object.
+"""
+
+import json
+from collections.abc import Iterator
 from typing import Any
 
-import orjson
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from components.sources.table.content import Content
+from components.sources.table.table_file import MAX_ROW_BYTES
+from components.sources.values.arrays import cut, total, without
+from components.sources.values.engine import one_array, over_values
 from modules.errors import InputError
 
 # It is held in memory, at about ten times its size.
 MAX_DOCUMENT_BYTES = 256 * 2**20
+_SPLIT = {"columns": ["JSON"], "index": ["JSON"], "data": [["JSON"]]}
 
-_Row = dict[str, Any]
+# The JSON text of each cell. Under None, in place of their cells, are rows of the wrong length.
+Columns = dict[str | None, pa.Array]
 
 
-def as_json_lines(content: Content, encoding: str) -> Content | None:
-    """None if it is one line that is no such document."""
+def read_document(content: Content, encoding: str) -> Columns | Content | None:
+    """Flat columns, or else JSON Lines. None if it is one line that is no such document."""
+    import duckdb
+
     data = bytearray()
     for block in content.blocks():
         data += block
+        content.check_growth(len(data))
         if len(data) > MAX_DOCUMENT_BYTES:
             raise InputError(
                 f"{content.name}: one JSON value is over the limit of {MAX_DOCUMENT_BYTES:,} "
                 "bytes. Write an array of objects, or one object on each line."
             )
-    text = data.decode(encoding).removeprefix("\ufeff").strip()
+    text = data.decode(encoding).removeprefix("\ufeff").strip().encode()
+    del data
     try:
-        rows = _rows(orjson.loads(text), content.name)
-        return content.rewritten(orjson.dumps(row) + b"\n" for row in rows)
-    except ValueError as error:
-        if "\n" not in text and len(text) < 2**16:
+        table = _table(cut(text, np.array([len(text)])), content)
+    except (ValueError, duckdb.InvalidInputException) as error:
+        if b"\n" not in text and len(text) < 2**16:
             return None
-        raise InputError(f"{content.name}: this is no table ({error}). Export it again.") from None
+        cause = str(error).removeprefix("Invalid Input Error: ").partition(".")[0]
+        raise InputError(f"{content.name}: this is no table ({cause}). Export it again.") from None
+    if not isinstance(table, dict):
+        return content.rewritten([_lines(table)])
+    if not any(map(len, table.values())):
+        return content.rewritten([])
+    is_nested = any(total(pc.starts_with(cells, "{")) for cells in table.values())
+    widest = sum(pc.max(pc.binary_length(cells)).as_py() or 0 for cells in table.values())
+    if is_nested or None in table or widest > MAX_ROW_BYTES:
+        return content.rewritten(map(_lines, _objects(table)))
+    return table
 
 
-def _rows(document: Any, file: str) -> Iterable[Any]:
-    if isinstance(document, list) and document and _all(document, list):
-        if not _all(document[0], str):
-            return _named([f"column_{n + 1}" for n in range(len(document[0]))], document)
-        return _named(document[0], document[1:])
-    if not isinstance(document, dict):
-        raise ValueError("it holds no objects")
-    values, data = list(document.values()), document.get("data", ())
-    if _all(document.get("columns"), (str, int)) and _all(data, list):
-        return _labelled(document.get("index"), _named(document["columns"], data))
-    if values and _all(values, dict):
+def _table(document: pa.Array, content: Content) -> Columns | pa.Array:
+    """Its columns, or the text of its rows."""
+    grid = _parts(document, "MAP(VARCHAR, MAP(VARCHAR, JSON))")
+    if grid.null_count:
+        rows = _parts(document, [["JSON"]]).flatten()
+        if not len(rows) or rows.null_count:
+            raise ValueError("it holds no objects")
+        first = [json.loads(cell or "null") for cell in rows[0].as_py()]
+        if first and all(isinstance(cell, str) for cell in first):
+            return _named(first, rows[1:])
+        return _named([f"column_{n + 1}" for n in range(len(first))], rows)
+    keys, inner = grid.keys, grid.items
+    if len(keys) and not inner.null_count:
         # The rows are along the side that is numbered, or else along the longer one.
-        labels = list(dict.fromkeys(label for inner in values for label in inner))
-        numbered = [all(map(str.isdigit, side)) for side in (document, labels)]
-        if (numbered[0], len(document)) > (numbered[1], len(labels)):
-            return _labelled(list(document), values)
-        columns = (map(inner.get, labels) for inner in values)
-        return _labelled(labels, _named(list(document), zip(*columns, strict=True)))
-    if tables := [key for key, value in document.items() if _all(value, dict)]:
+        labels = inner.keys.unique()
+        if (_is_numbered(keys), len(keys)) > (_is_numbered(labels), len(labels)):
+            rows = _parts(document, "MAP(VARCHAR, JSON)").items
+            if _is_numbered(keys):
+                return rows
+            rests = pc.utf8_replace_slice(rows, 0, 1, ",")  # DuckDB allows a comma before `}`.
+            return pc.binary_join_element_wise('{"index":', _quoted(keys), rests, "")
+        content.check_growth(10 * len(keys) * len(labels))
+        columns: Columns = {} if _is_numbered(labels) else {"index": _quoted(labels)}
+        for name, column in zip(keys.to_pylist(), inner, strict=True):
+            own, cells = column.values.flatten()
+            columns[name] = cells if own.equals(labels) else cells.take(pc.index_in(labels, own))
+        return columns
+    split = _parts(document, _SPLIT).flatten()
+    names, labels, rows = (part.flatten() for part in split)
+    if not (split[2].null_count or rows.null_count) and _all(names, r'^("|-?\d+$)'):
+        columns = _named([str(json.loads(name)) for name in names.to_pylist()], rows)
+        if not len(labels) or _all(labels, r'^"?\d+"?$'):
+            return columns
+        return _equally_long({"index": labels, **columns})
+    members = _parts(document, "MAP(VARCHAR, JSON)").items
+    lists = dict(zip(keys.to_pylist(), (m.values for m in _parts(members, ["JSON"])), strict=True))
+    if tables := [key for key, items in lists.items() if items and _all(items, r"^\{")]:
         if len(tables) > 1:
-            raise InputError(f"{file}: it holds the tables {', '.join(tables[:5])}. Export one.")
-        return list(document[tables[0]])
-    if values and _all(values, list):
-        return _named(list(document), zip(*values, strict=True))
-    return [document]
+            found = ", ".join(tables[:5])
+            raise InputError(f"{content.name}: it holds the tables {found}. Export one.")
+        return lists[tables[0]]
+    return _equally_long(lists) if lists and all(lists.values()) else _parts(document, "JSON")
 
 
-def _all(values: Any, kind: type | tuple[type, ...]) -> bool:
-    return isinstance(values, list) and bool(values) and all(isinstance(v, kind) for v in values)
+def _parts(texts: pa.Array, shape: Any) -> pa.Array:
+    """Null wherever a text has another shape."""
+    sql = f"SELECT from_json(cell, '{json.dumps(shape)}') AS parts FROM cells"
+    return one_array(over_values(sql, texts)["parts"])
 
 
-def _named(names: Sequence[Any], rows: Iterable[Sequence[Any]]) -> Iterator[Any]:
-    """A row of another length stays an array, which is rejected."""
-    names = list(map(str, names))
-    return (dict(zip(names, row, strict=True)) if len(row) == len(names) else row for row in rows)
+def _quoted(texts: pa.Array) -> pa.Array:
+    return one_array(over_values("SELECT to_json(cell) AS text FROM cells", texts)["text"])
 
 
-def _labelled(labels: Sequence[Any] | None, rows: Iterable[_Row]) -> Iterable[_Row]:
+def _all(texts: pa.Array, pattern: str) -> bool:
+    return 0 < len(texts) == total(pc.match_substring_regex(texts, pattern))
+
+
+def _is_numbered(labels: pa.Array) -> bool:
     """Row labels that are more than numbers become a column."""
-    if not labels or all(str(label).isdigit() for label in labels):
-        return rows
-    return ({"index": label, **row} for label, row in zip(labels, rows, strict=True))
+    return total(pc.utf8_is_digit(labels)) == len(labels)
+
+
+def _equally_long(columns: Columns) -> Columns:
+    if len(set(map(len, columns.values()))) > 1:
+        raise ValueError("its columns differ in length")
+    return columns
+
+
+def _named(names: list[str], rows: pa.Array) -> Columns:
+    offsets = rows.offsets.to_numpy()
+    is_odd = np.diff(offsets) != len(names)
+    columns: Columns = {
+        name: rows.values.take(pa.array(offsets[:-1] + place, mask=is_odd))
+        for place, name in enumerate(names)
+    }
+    if is_odd.any():
+        cells = pa.ListArray.from_arrays(offsets, rows.values.fill_null("null"))
+        arrays = pc.binary_join_element_wise("[", pc.binary_join(cells, ","), "]", "")
+        columns[None] = without(arrays, pa.array(~is_odd))
+    return columns
+
+
+def _objects(columns: Columns) -> Iterator[pa.Array]:
+    keys = {name: json.dumps(name) + ":" for name in columns if name is not None}
+    step = 1 + 2**24 // (1 + len("".join(keys.values())))
+    for start in range(0, max(map(len, columns.values())), step):
+        part = {name: cells[start : start + step] for name, cells in columns.items()}
+        pieces = [p for name in keys for p in (",", keys[name], part[name].fill_null("null"))]
+        objects = pc.binary_join_element_wise("{", *pieces[1:], "}", "")
+        yield pc.coalesce(part[None], objects) if None in part else objects
+
+
+def _lines(texts: pa.Array) -> bytes:
+    return "".join(text + "\n" for text in texts.to_pylist()).encode()

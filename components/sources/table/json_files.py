@@ -11,10 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from components.sources.table.content import Content
-from components.sources.table.json_documents import as_json_lines
-from components.sources.table.json_layout import Layout
+from components.sources.table.json_documents import Columns, read_document
+from components.sources.table.json_layout import Layout, texts_of
 from components.sources.table.table_file import MAX_ROW_BYTES, TableFile
-from components.sources.values.arrays import cut, flags, holds, total
+from components.sources.values.arrays import cut, flags, total
 from components.sources.values.engine import one_array, over_values
 from components.sources.values.records import Records, plain_name
 from modules.errors import InputError
@@ -30,8 +30,7 @@ _LINES = re.compile(r"$|\{.*\}[ \t]*\n\s*\S|[^\[].*\n\s*\{.*\}[ \t]*(\n|$)")
 _OBJECTS = "SELECT cell ^@ '{' AND json_valid(cell) AS valid FROM cells"
 _TOP_KEYS = "SELECT DISTINCT [json_keys(cell)] AS keys FROM cells WHERE json_valid(cell)"
 _KEYS = "SELECT DISTINCT json_keys(cell, $paths) AS keys FROM cells WHERE json_valid(cell)"
-_TEXTS = "SELECT json_extract_string(cell, $paths) AS found FROM cells"
-_TYPES = "SELECT json_type(cell, $paths) AS found FROM cells"
+_VALUES = "SELECT json_extract(cell, $paths) AS found FROM cells"
 
 # The keys that lead to a value.
 _Path = tuple[str, ...]
@@ -53,6 +52,7 @@ class JsonFile(TableFile):
         self._is_array = bool(_ARRAY.match(start))
         self._is_lines = not (self._is_array or _INDENTED_OBJECTS.match(start))
         self._is_document = self._is_lines and content.suffix == ".json" and not _LINES.match(start)
+        self._document: Columns = {}
         self.has_rows = not re.fullmatch(r"[\s\[\]]*", start)
 
     def _fields(self) -> list[pa.Field]:
@@ -60,8 +60,12 @@ class JsonFile(TableFile):
 
     @functools.cached_property
     def _paths(self) -> list[_Path]:
-        if self._is_document and (lines := as_json_lines(self.content, self.settings.encoding)):
-            self.content = lines
+        found = read_document(self.content, self.settings.encoding) if self._is_document else None
+        if isinstance(found, dict):
+            self._document = found
+            return [(str(name),) for name in found]
+        if found:
+            self.content = found
             self.settings = self.settings.model_copy(update={"encoding": "utf-8"})
         children: dict[_Path, dict[str, None]] = {(): {}}
         for objects in self._objects():
@@ -109,6 +113,12 @@ class JsonFile(TableFile):
 
     def _pieces(self, places: Mapping[str, int]) -> Iterator[Records]:
         paths = [self._paths[place] for place in places.values()]
+        if self._document:
+            numbers = np.arange(max(map(len, self._document.values()))) + 1
+            columns = [texts_of(self._document[path[0]]) for path in paths]
+            named = dict(zip(places, columns, strict=True))
+            yield Records(self.name, named, numbers, numbers, "record")
+            return
         for objects in self._objects():
             layout = Layout.of(objects.columns["text"])
             if layout:
@@ -184,21 +194,8 @@ def _object_edges(data: bytes) -> np.ndarray:
 
 
 def _columns(objects: pa.Array, paths: list[_Path]) -> list[pa.Array]:
-    texts = _values(objects, list(map(_pointer, paths))) if paths else pa.nulls(0)
+    if not paths:
+        return []
+    found = over_values(_VALUES, objects, paths=list(map(_pointer, paths)))["found"]
+    texts = texts_of(one_array(found).flatten())
     return [texts.take(np.arange(place, len(texts), len(paths))) for place in range(len(paths))]
-
-
-def _values(objects: pa.Array, paths: list[str]) -> pa.Array:
-    """Row after row. Floats are as a Parquet file's would read: 1.0 is `1`, and NaN is missing."""
-    texts = one_array(over_values(_TEXTS, objects, paths=paths)["found"]).flatten()
-    odd = pc.ends_with(texts, ".0")
-    if holds(texts, b"NaN", b"Infinity"):
-        odd = pc.or_(odd, pc.is_in(texts, pa.array(["NaN", "Infinity", "-Infinity"])))
-    if total(odd) and holds(objects, b'.0"', b'NaN"', b'Infinity"'):
-        types = one_array(over_values(_TYPES, objects, paths=paths)["found"]).flatten()
-        odd = pc.and_(odd, pc.equal(types, "DOUBLE"))
-    if not total(odd):
-        return texts
-    odd = odd.fill_null(False)
-    floats = pc.replace_substring_regex(texts.filter(odd), r"\.0$|^-?(NaN|Infinity)$", "")
-    return pc.replace_with_mask(texts, odd, floats)

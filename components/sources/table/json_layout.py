@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from components.sources.values.arrays import cut, holds
+from components.sources.values.arrays import cut, holds, without
 from components.sources.values.engine import one_array, over_values
 
 _MOST_KEYS = 200
@@ -53,7 +53,6 @@ class Layout(NamedTuple):
         return cls(keys, frames) if fits else None
 
     def columns(self, objects: pa.Array, keys: Sequence[str | None]) -> list[pa.Array]:
-        """As text. A float's `.0` is left out."""
         _, offsets, data = objects.buffers()
         bounds = np.frombuffer(offsets, np.int32)[objects.offset :][: len(objects) + 1]
         codes = np.frombuffer(data, np.uint8)[: bounds[-1]]
@@ -71,13 +70,25 @@ class Layout(NamedTuple):
         return [found.get(key, pa.nulls(len(objects), pa.string())) for key in keys]
 
 
+def texts_of(values: pa.Array) -> pa.Array:
+    """From the JSON text of each."""
+    values = values.fill_null("null")
+    _, offsets, data = values.buffers()
+    bounds = np.frombuffer(offsets, np.int32)[values.offset :][: len(values) + 1]
+    return _texts(data, bounds[:-1], bounds[1:]) if len(values) else values
+
+
 def _texts(data: pa.Buffer, starts: np.ndarray, ends: np.ndarray) -> pa.Array:
+    """Floats are as a Parquet file's would read: 1.0 is `1`, and NaN and Infinity are missing."""
     codes = np.frombuffer(data, np.uint8)
-    is_string, is_null = codes[starts] == ord('"'), codes[starts] == ord("n")
-    is_whole = (codes[ends - 2] == ord(".")) & (codes[ends - 1] == ord("0"))
+    last = codes[ends - 1]
+    is_string = last == ord('"')
+    is_null = (last == ord("l")) | (last == ord("N")) | (last == ord("y"))
+    is_whole = (codes[ends - 2] == ord(".")) & (last == ord("0"))
     edges = np.stack([starts + is_string, ends - is_string - 2 * is_whole], axis=1)
     texts = cut(data, edges.ravel()).take(pa.array(np.arange(1, edges.size, 2), mask=is_null))
     if not holds(texts, b"\\"):
         return texts
     sql = """SELECT ('"' || cell || '"') ->> '$' AS text FROM cells"""
-    return one_array(over_values(sql, texts)["text"])
+    strings = over_values(sql, without(texts, pa.array(~is_string)))["text"]
+    return pc.coalesce(one_array(strings), texts)

@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     import duckdb
 
 
-def connect(folder: str | None = None) -> "duckdb.DuckDBPyConnection":
+def connect(folder: str | None = None, memory: str = "1GB") -> "duckdb.DuckDBPyConnection":
     """With a folder, tables and large sorts live there and not in memory."""
     import duckdb  # Only dates, JSON and queries need it.
 
@@ -18,7 +18,7 @@ def connect(folder: str | None = None) -> "duckdb.DuckDBPyConnection":
         "autoload_known_extensions": False,
         # One thread gives one order of rows. Beam supplies the parallelism.
         "threads": 1,
-        "memory_limit": "1GB",
+        "memory_limit": memory,
     }
     connection = duckdb.connect(f"{folder}/rows.duckdb" if folder else ":memory:", config=settings)
     connection.execute(
@@ -42,4 +42,5 @@ def one_array(column: pa.ChunkedArray) -> pa.Array:
     return pa.concat_arrays(column.chunks) if column.num_chunks else pa.array([], column.type)
 
 
-_shared_connection = functools.cache(connect)
+# Its callers bound what they pass, and the largest JSON document needs more than a query may.
+_shared_connection = functools.cache(functools.partial(connect, memory="16GB"))

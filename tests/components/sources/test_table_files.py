@@ -236,6 +236,30 @@ def test_json_lines_keep_values_as_typed_and_reject_lines_alone(tmp_path):
     assert [reject.position for reject in found.rejects] == [f"line {n}" for n in (3, 4, 5, 6)]
 
 
+@pytest.mark.parametrize("orient", ["columns", "index", "split", "table"])
+@pytest.mark.parametrize("more", [{}, {"user": [{"age": 3}, None, {}, {"age": 4}]}])
+def test_each_form_of_pandas_gives_the_rows_of_its_lines(tmp_path, orient, more):
+    columns = {"a": [1.0, None, 2.5, 0], "b": ['é"\\', "{x", "1.0", None], **more}
+    frame = pd.DataFrame(columns, index=["w", "x", "y", 'z"'])
+    kinds = {"index": "category", "a": "category", "b": "text"}
+    kinds |= {"user.age": "number"} if more else {}
+    lines = write(tmp_path / "a.jsonl", frame.reset_index().to_json(orient="records", lines=True))
+    found = read(write(tmp_path / "a.json", frame.to_json(orient=orient)), kinds)
+    assert found == read(lines, kinds)
+    assert (found["a"], found["b"]) == (["1", None, "2.5", "0"], columns["b"])
+
+
+def test_a_documents_cells_stay_in_their_rows_when_some_are_absent(tmp_path):
+    kinds = {"a": "number", "b": "categories"}
+    text = '{"a": {"0": 1, "1": 2}, "b": {"2": ["x\\"y"], "1": ["z"]}}'
+    found = read(write(tmp_path / "a.json", text), kinds)
+    assert (found["a"], found["b"]) == ([1, 2, None], [None, ["z"], ['x"y']])
+    text = '{"columns": ["a", "b"], "data": [[1, "x"], [2], [3, "z"]]}'
+    found = read(write(tmp_path / "a.json", text), kinds)
+    assert (found["a"], found["b"]) == ([1, 3], [["x"], ["z"]])
+    assert found.reasons == [("record 2", "the record is not a JSON object")]
+
+
 def test_folders_and_globs_skip_strays_and_keep_order(tmp_path):
     folder = tmp_path / "data [1]"
     write(folder / "b.jsonl", '{"unit_price": 3, "city": "c"}')
