@@ -12,6 +12,7 @@ from components.sources.values.records import Records, gathered
 from components.sources.values.requests import text_of
 from components.sources.values.spellings import Spellings
 from components.sources.values.typed import decoded
+from components.sources.values.units import refusing_fractions
 from modules.errors import InputError
 from modules.task import Task
 
@@ -43,7 +44,8 @@ class FrameSource(Source):
     def read_part(self, part: None) -> Iterator[Chunk]:
         batches = self._table.slice(0, self.row_limit).to_batches()
         spellings = Spellings(self.task.source)
-        for index, records in enumerate(gathered(Records.of_batches(ORIGIN, batches))):
+        table = refusing_fractions(gathered(Records.of_batches(ORIGIN, batches)), self.task.source)
+        for index, records in enumerate(table):
             yield to_chunk(self, records, spellings, f"000000-{index:06}")
 
 

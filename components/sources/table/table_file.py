@@ -15,6 +15,7 @@ import pyarrow as pa
 from components.sources.files import partitions
 from components.sources.table.content import Content
 from components.sources.values.records import Records, gathered, plain_name
+from components.sources.values.units import refusing_fractions
 from modules.errors import InputError
 from modules.task.source import SourceSection
 
@@ -50,7 +51,7 @@ class TableFile(abc.ABC):
         names, values = self.schema.names, partitions(self.name)
         own = {name: place for name, place in places.items() if place < self._own_columns}
         with self.explaining_faults():
-            for records in gathered(self._pieces(own)):
+            for records in refusing_fractions(gathered(self._pieces(own)), self.settings):
                 columns = {
                     name: records.columns[name]
                     if name in own

@@ -4,14 +4,20 @@ A word or a percent sign is read only when `source.units` names it for the colum
 records the unit that the model learned, and a later file or request in another one is rejected.
 """
 
+import json
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from components.sources.values.arrays import groups, total
+from components.sources.values.arrays import groups, is_numeric, is_text, total
+from components.sources.values.records import Records
 from components.sources.values.times import parse_seconds
+from components.sources.values.typed import as_text
+from modules.errors import InputError
+from modules.task.source import SourceSection
 
 CURRENCIES = "$€£¥₹"
 # Both give seconds. They differ in what 3:45 means.
@@ -27,6 +33,7 @@ _NUMBER_AND_UNIT = (
     rf"^[-+(\x{{2212}}]*(?P<before>[{CURRENCIES}]|(?:{_CURRENCY_CODES})\pZ)?\pZ?-?[.,]?\d[\d.,\pZ']*?"
     rf"(?:[eE][-+]?\d+)?\pZ?(?:(?P<after>[{CURRENCIES}]|{_WORD})\.?)?\)?$"
 )
+_FRACTION = r"^[-+(]?(0?[.,]\d+|1([.,]0*)?|[\d.,]+[eE]-\d+)\)?$"
 
 
 def units_of(cells: pa.Array) -> pa.Array:
@@ -72,6 +79,36 @@ def usual_unit(values: pa.Array, counts: pa.Array) -> str | None:
 def unit_in(cell: str) -> str | None:
     """For a message about one value."""
     return usual_unit(pa.array([cell.strip()]), pa.array([1]))
+
+
+def refusing_fractions(table: Iterable[Records], settings: SourceSection) -> Iterator[Records]:
+    """Spreadsheets store 45% as 0.45. A column of percents is judged by its first values."""
+    unjudged = [name for name, unit in settings.units.items() if unit == "%"]
+    for records in table:
+        for name in [name for name in unjudged if name in records.columns]:
+            column = records.columns[name]
+            if not (is_text(column.type) or is_numeric(column.type)):
+                continue
+            cells = _bare(as_text(column))
+            cells = cells.filter(pc.match_substring_regex(cells, "[1-9]"))
+            codes = _bare(pa.array(settings.nulls_of(name), pa.string()))
+            cells = cells.filter(pc.invert(pc.is_in(cells, codes)))
+            fractions = cells.filter(pc.match_substring_regex(cells, _FRACTION))
+            if 2 * len(fractions) > len(cells):
+                plain = json.dumps(settings.units | {name: "percent"}, separators=(",", "="))
+                raise InputError(
+                    f"{records.file}: '{name}' is in percent, but most of its values are like "
+                    f"{fractions[0]}, which may be a fraction: spreadsheets store 45% as 0.45. "
+                    "If so, multiply them by 100, or save them as CSV with their % signs. If "
+                    f"they are percents already, give --set 'source.units={plain}'"
+                )
+            if len(cells):
+                unjudged.remove(name)
+        yield records
+
+
+def _bare(cells: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(cells, r"^\s+|([.,]0+)?\s*$", "")
 
 
 def _stem(unit: str) -> str:

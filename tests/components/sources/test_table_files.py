@@ -22,6 +22,7 @@ from hypothesis import strategies as st
 from components.sources.base import CHUNK_BYTES, ROW_NUMBER
 from components.sources.table import content, delimited, json_files
 from components.sources.table.formats import announce_files, open_table
+from components.sources.table.frames import FrameSource, to_table
 from components.sources.table.source import TableSource
 from components.sources.table.table_file import MAX_FILE_COLUMNS, MAX_ROW_BYTES
 from components.sources.values import records
@@ -387,6 +388,31 @@ def test_a_workbook_keeps_its_types_and_needs_a_setting_to_choose_a_sheet(tmp_pa
         read(path, kinds)
     with pytest.raises(InputError, match=r"no sheet 'Date'\. Did you mean 'Data'"):
         read(path, kinds, sheet="Date")
+
+
+@pytest.mark.parametrize("save", ["to_excel", "to_parquet", "to_csv", None])
+def test_fractions_are_not_taken_for_the_percents_that_a_model_learned(tmp_path, save):
+    def rates(values, unit="%"):
+        frame, kinds = pd.DataFrame({"rate": values, "n": 1}), {"rate": "number"}
+        settings = {"units": {"rate": unit}, "nulls": [-999]}
+        if save is None:
+            task = make_task(kinds, **settings)
+            return read_source(FrameSource(task, to_table(frame), "prediction"))["rate"]
+        path = tmp_path / f"a.{save[3:].replace('excel', 'xlsx')}"
+        getattr(frame, save)(path)
+        return read(path, kinds, **settings)["rate"]
+
+    with pytest.raises(InputError, match=r'like 0\.481.*source\.units=\{"rate"="percent"\}'):
+        rates([0.481, 0, 0, 1, 1.25, -999, -999, None])
+    assert rates([0.481, 0.5], "percent") == [0.481, 0.5]
+    assert rates([48.1, 0.5, 0, 7]) == [48.1, 0.5, 0, 7]
+    assert rates(["0.4%", "0.5%"]) == [0.4, 0.5]
+
+
+def test_small_percents_pass_through_a_query(tmp_path):
+    path = write(tmp_path / "a.csv", "rate,y\n0.4%,1\n0.5%,2\n")
+    settings = {"units": {"rate": "%"}, "query": "SELECT rate, y FROM data"}
+    assert read(path, {"rate": "number"}, "training", **settings)["rate"] == [0.4, 0.5]
 
 
 def test_a_sheet_with_a_stray_cell_far_away_is_refused_before_it_fills_memory(tmp_path):
