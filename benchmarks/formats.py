@@ -50,7 +50,7 @@ def _zstd(table: pd.DataFrame, path: Path) -> None:
 
 
 def _sparse_json(table: pd.DataFrame, path: Path) -> None:
-    """Objects whose keys differ, which need a full parser."""
+    """Objects whose keys differ."""
     path.write_text(table.to_json(orient="records", lines=True).replace('"count":7,', ""))
 
 
@@ -70,6 +70,8 @@ _WRITERS: dict[str, Callable[[pd.DataFrame, Path], object]] = {
     "sparse.jsonl": _sparse_json,
     "array.json": lambda table, path: table.to_json(path, orient="records"),
     "split.json": lambda table, path: table.to_json(path, orient="split"),
+    "index.json": lambda table, path: table.to_json(path, orient="index"),
+    "table.json": lambda table, path: table.to_json(path, orient="table"),
     "columns.json": pd.DataFrame.to_json,
     "a.xlsx": lambda table, path: table.to_excel(path, index=False),
 }

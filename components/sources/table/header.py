@@ -95,6 +95,9 @@ class Head:
 
     def _find_header(self) -> _Row:
         wide = [row for row in self.rows if 2 * row.filled > self.width] or self.rows
+        first, second = (self.rows * 2)[:2]
+        if self.width == len(first.cells) == 2 and not first.cells[0] and is_value(second.cells[0]):
+            wide = [first, *wide]  # One column, after the row numbers of pandas or R.
         if self._known and self._matches(wide[0]) > 1 and wide[0].filled >= self.width - 1:
             return wide[0]
         wide = list(itertools.dropwhile(lambda row: row.cells[0].endswith(":"), wide)) or wide

@@ -53,6 +53,7 @@ class JsonFile(TableFile):
         self._is_lines = not (self._is_array or _INDENTED_OBJECTS.match(start))
         self._is_document = self._is_lines and content.suffix == ".json" and not _LINES.match(start)
         self._document: Columns = {}
+        self._layouts: dict[tuple[int, ...], Layout | None] = {}
         self.has_rows = not re.fullmatch(r"[\s\[\]]*", start)
 
     def _fields(self) -> list[pa.Field]:
@@ -60,7 +61,7 @@ class JsonFile(TableFile):
 
     @functools.cached_property
     def _paths(self) -> list[_Path]:
-        found = read_document(self.content, self.settings.encoding) if self._is_document else None
+        found = read_document(self) if self._is_document else None
         if isinstance(found, dict):
             self._document = found
             return [(str(name),) for name in found]
@@ -69,10 +70,7 @@ class JsonFile(TableFile):
             self.settings = self.settings.model_copy(update={"encoding": "utf-8"})
         children: dict[_Path, dict[str, None]] = {(): {}}
         for objects in self._objects():
-            layout = Layout.of(objects.columns["text"])
-            if layout:
-                children[()].update(dict.fromkeys(layout.keys))
-            else:
+            if not self._layout(objects, children[()]):
                 self._add_keys(children, objects.columns["text"])
         if self.has_rows and not children[()]:
             raise InputError(
@@ -80,6 +78,13 @@ class JsonFile(TableFile):
                 "object on each line."
             )
         return list(self._leaves(children, ()))
+
+    def _layout(self, objects: Records, keys: Collection[str]) -> Layout | None:
+        """Found once for each block, unless the block has grown since."""
+        texts = objects.columns["text"]
+        block = (*objects.places[:1], texts.nbytes)
+        self._layouts[block] = self._layouts.get(block) or Layout.of(texts, keys)
+        return self._layouts[block]
 
     def _add_keys(self, children: dict[_Path, dict[str, None]], texts: pa.Array) -> None:
         parents: list[_Path] = [()]
@@ -120,7 +125,7 @@ class JsonFile(TableFile):
             yield Records(self.name, named, numbers, numbers, "record")
             return
         for objects in self._objects():
-            layout = Layout.of(objects.columns["text"])
+            layout = self._layout(objects, {path[0] for path in self._paths})
             if layout:
                 keys = [None if path[1:] else path[0] for path in paths]
                 columns = layout.columns(objects.columns["text"], keys)

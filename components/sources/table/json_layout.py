@@ -1,12 +1,12 @@
-"""A shortcut for JSON that a program wrote: flat objects with the same keys in the same order.
+"""A shortcut for JSON that a program wrote: flat objects, all spaced alike.
 
-Once one pattern has checked every object, the values lie at known distances from the colons.
+Once one pattern has checked every object, the values lie at known distances from the keys' quotes.
 Cutting them out there reads such a file twice as fast as DuckDB's parser does.
 """
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,65 +16,80 @@ import pyarrow.compute as pc
 from components.sources.values.arrays import cut, holds, without
 from components.sources.values.engine import one_array, over_values
 
-_MOST_KEYS = 200
-# Without half a surrogate pair, or a quote: `":` must occur only at the end of a key.
+# Of all the keys, which the pattern names.
+_MOST_LETTERS = 4000
+# Without half a surrogate pair, or a quote: quotes must come in pairs.
 _ESCAPE = r"\\(?:[\\/bfnrt]|u[0-9a-ce-fA-CE-F][0-9a-fA-F]{3})"
-_STRING = rf'"(?:(?:[^"\\\x00-\x1f:]|{_ESCAPE})(?:[^"\\\x00-\x1f]|{_ESCAPE})*)?"'
+_STRING = rf'"(?:[^"\\\x00-\x1f]|{_ESCAPE})*"'
 # Without `1.50` or `1e3`, which a parser would spell another way.
 _NUMBER = r"-?(?:0|[1-9]\d*)(?:(?:\.\d*[1-9])?e-\d+|\.\d*[1-9]|\.0)?"
 _VALUE = rf"(?:{_STRING}|{_NUMBER}|true|false|null)"
-_KEY = re.compile(rf"[ \t\n]*[{{,][ \t\n]*(?P<key>{_STRING}):[ \t]*", re.A)
-_VALUE_PATTERN = re.compile(_VALUE, re.A)
+_SPACING = re.compile(
+    rf"(\{{[ \t\n]*){_STRING}(:[ \t]*){_VALUE}(?:(,[ \t\n]*).*?)?([ \t\n]{{,40}}\}})", re.A | re.S
+)
 
 
 class Layout(NamedTuple):
-    keys: list[str]
-    # What stands before each value, and after the last.
-    frames: list[str]
+    # Each way in which a key may be written, with its quotes.
+    keys: dict[str, str]
+    # The lengths, with their spaces, of a colon, a comma and the closing brace.
+    colon: int
+    comma: int
+    closing: int
 
     @classmethod
-    def of(cls, objects: pa.Array) -> "Layout | None":
-        """None unless all of them have the first one's."""
-        first = objects[0].as_py() if len(objects) else ""
-        keys: list[str] = []
-        frames, place = [], 0
-        while len(keys) < _MOST_KEYS and (key := _KEY.match(first, place)):
-            if not (value := _VALUE_PATTERN.match(first, key.end())):
-                return None
-            keys.append(json.loads(key["key"]))
-            frames.append(key[0])
-            place = value.end()
-        frames.append(first[place:])
-        shape = "".join(frame.strip()[:1] for frame in frames[:-1]) + frames[-1].strip()
-        if shape != "{" + "," * (len(keys) - 1) + "}" or len(set(keys)) < len(keys):
+    def of(cls, objects: pa.Array, keys: Collection[str]) -> "Layout | None":
+        """None unless all of them are spaced as the first, and have only such keys."""
+        found = _SPACING.fullmatch(objects[0].as_py() if len(objects) else "")
+        if not found or sum(map(len, keys)) > _MOST_LETTERS:
             return None
-        pattern = _VALUE.join(re.sub(r"([\\.^$*+?()\[\]{}|])", r"\\\1", frame) for frame in frames)
-        fits = pc.all(pc.match_substring_regex(objects, f"^{pattern}$")).as_py()
-        return cls(keys, frames) if fits else None
+        opening, colon, comma, closing = found.groups(",")
+        spelt = {
+            text: key
+            for key in keys
+            for plain in (json.dumps(key), json.dumps(key, ensure_ascii=False))
+            for text in (plain, plain.replace("/", r"\/"))
+            if re.fullmatch(_STRING, text)
+        }
+        names = (re.sub(r"([\\.^$*+?()\[\]{}|])", r"\\\1", text) for text in spelt)
+        field = f"(?:{'|'.join(names)}){colon}{_VALUE}"
+        pattern = f"^[{{]{opening[1:]}{field}(?:{comma}{field})*{closing}$"
+        fits = spelt and pc.all(pc.match_substring_regex(objects, pattern)).as_py()
+        return cls(spelt, len(colon), len(comma), len(closing)) if fits else None
 
     def columns(self, objects: pa.Array, keys: Sequence[str | None]) -> list[pa.Array]:
-        _, offsets, data = objects.buffers()
-        bounds = np.frombuffer(offsets, np.int32)[objects.offset :][: len(objects) + 1]
-        codes = np.frombuffer(data, np.uint8)[: bounds[-1]]
-        colons = np.flatnonzero(codes == ord(":"))
-        colons = colons[(codes[colons - 1] == ord('"')) & (colons > bounds[0])]
-        colons = colons.reshape(len(objects), len(self.keys)).T
-        frames = [frame.encode() for frame in self.frames]
-        starts = [at - frame.rindex(b":") for at, frame in zip(colons, frames, strict=False)]
-        starts.append(bounds[1:] - len(frames[-1]))
-        found: dict[str | None, pa.Array] = {
-            key: _texts(data, starts[place] + len(frames[place]), starts[place + 1])
-            for place, key in enumerate(self.keys)
-            if key in keys
-        }
-        return [found.get(key, pa.nulls(len(objects), pa.string())) for key in keys]
+        data, bounds = _bounds(objects)
+        codes = np.frombuffer(data, np.uint8)
+        quotes = np.flatnonzero(codes[bounds[0] : bounds[-1]] == ord('"')) + bounds[0]
+        # Where each key starts and ends.
+        edges = (quotes.reshape(-1, 2) + np.array([0, 1])).astype(np.int32)
+        edges = edges.compress(codes.take(edges[:, 1]) == ord(":"), axis=0)
+        firsts = np.searchsorted(edges[:, 0], bounds)
+        starts, ends = edges[:, 1] + self.colon, np.roll(edges[:, 0], -1) - self.comma
+        ends[firsts[1:] - 1] = bounds[1:] - self.closing
+        written = cut(data, edges.ravel()).take(np.arange(1, edges.size, 2))
+        places = np.array([[*keys, key].index(key) for key in self.keys.values()])
+        places = places[pc.index_in(written, pa.array(self.keys)).to_numpy()]
+        rows = np.repeat(np.arange(len(objects)), np.diff(firsts))
+        # The first of a repeated key counts, as it does in DuckDB.
+        fields = np.full((len(keys) + 1, len(objects)), len(rows))
+        np.minimum.at(fields.ravel(), places * len(objects) + rows, np.arange(len(rows)))
+        columns = []
+        for field in fields[[keys.index(key) for key in keys]]:
+            given = field < len(rows)
+            texts = _texts(data, starts[field[given]], ends[field[given]])
+            columns.append(texts.take(pa.array(given.cumsum() - 1, mask=~given)))
+        return columns
+
+
+def _bounds(texts: pa.Array) -> tuple[pa.Buffer, np.ndarray]:
+    _, offsets, data = texts.buffers()
+    return data, np.frombuffer(offsets, np.int32)[texts.offset :][: len(texts) + 1]
 
 
 def texts_of(values: pa.Array) -> pa.Array:
     """From the JSON text of each."""
-    values = values.fill_null("null")
-    _, offsets, data = values.buffers()
-    bounds = np.frombuffer(offsets, np.int32)[values.offset :][: len(values) + 1]
+    data, bounds = _bounds(values.fill_null("null"))
     return _texts(data, bounds[:-1], bounds[1:]) if len(values) else values
 
 

@@ -179,6 +179,8 @@ REFUSED = {
     "long-first.csv": ("x" * 3 * MAX_ROW_BYTES, "line 1 .*a row is over the limit"),
     "long.jsonl": ('{"city": "' + "x" * 3 * MAX_ROW_BYTES + '"}', "a row is over the limit"),
     "columns.csv": ("c," * MAX_FILE_COLUMNS + "city\n", "columns are over the limit of 10,000"),
+    "columns.json": (json.dumps([["c"] * 10_001, []]), "over the limit of 10,000"),
+    "hollow.json": (json.dumps([["c"] * 9000, *[[]] * 9000]), "it unpacks to over"),
     "columns.jsonl": (json.dumps(dict.fromkeys(range(10_001))), "over the limit of 10,000"),
 }
 
@@ -341,6 +343,8 @@ def header_of(path, expected=()):
         ("v;w\n1,5;2,5\n3,5;4,5\n", ["v", "w"]),
         ("land,2019,2020\nN,5,3\nY,7,1\n", ["land", "2019", "2020"]),
         ("0,1,2\n5,3,8\n7,1,2\n", ["0", "1", "2"]),
+        (",v\n0,0.5\n1,7\n", ["column_1", "v"]),
+        (",Sales\nv,w\n0,0.5\n1,7\n", ["v", "w"]),
         ("x y\n1.5 2\n3 4\n", ["x", "y"]),
         ("# By Jo, and Al\nx y\n1.5 2\n3 4\n5 6\n", ["x", "y"]),
         ("full name\nJo Lee\nAl Roy\n", ["full name"]),
@@ -499,6 +503,31 @@ def test_the_shortcut_for_regular_json_agrees_with_the_parser(tmp_path_factory, 
     path, kinds = tmp_path_factory.getbasetemp() / "b.jsonl", {"a": "text", "é:(b": "category"}
     regular = read(write(path, "\n".join(lines)), kinds).rows
     assert regular == read(write(path, "\n".join([*lines, "{}"])), kinds).rows[:-1]
+
+
+@given(
+    st.lists(
+        st.lists(st.tuples(st.sampled_from(["a", "é/(", "c"]), JSON_VALUES), min_size=1),
+        max_size=4,
+    ),
+    st.sampled_from([(",", ":"), (", ", ": ")]),
+)
+def test_the_shortcut_agrees_with_the_parser_whichever_keys_an_object_has(
+    tmp_path_factory, rows, spacing
+):
+    comma, colon = spacing
+    rows = [[("a", 1), ("é/(", 2)], *rows]
+    fields = ((json.dumps(key) + colon + json.dumps(value) for key, value in row) for row in rows)
+    lines = ["{" + comma.join(row) + "}" for row in fields]
+    path, kinds = tmp_path_factory.getbasetemp() / "c.jsonl", {"a": "text", "é/(": "category"}
+    regular = read(write(path, "\n".join(lines)), kinds).rows
+    assert regular == read(write(path, "\n".join([*lines, "{}"])), kinds).rows[:-1]
+
+
+def test_a_key_that_first_occurs_in_a_late_block_is_a_column(tmp_path):
+    text = '{"a":1,"b":2}\n{"b":3}\n' * 120_000 + '{"c":4,"a":5}\n'
+    found = read(write(tmp_path / "a.jsonl", text), {"a": "number", "c": "number"})
+    assert (found["a"][-3:], found["c"][-2:]) == ([1, None, 5], [None, 4])
 
 
 def test_remote_files_go_through_tensorflows_file_layer(tmp_path):
