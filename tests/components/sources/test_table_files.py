@@ -171,6 +171,7 @@ REFUSED = {
     "cut.json": ('[{"unit_price": 1, "city": 1}, {"unit', "after record 1: .*cut short"),
     "mixed.json": ('[{"unit_price": 1, "city": 1}, 2, {}]', "something other than objects"),
     "cut.csv.bz2": (bz2.compress(LONG.encode())[:-20], "cut short"),
+    "plain.csv.bz2": (PLAIN, "damaged"),
     "cut.csv.xz": (lzma.compress(LONG.encode())[:-20], "cut short"),
     "cut.zip": (zipped({"a.csv": LONG})[:-40], "cut short"),
     "two.zip": (zipped({"a.csv": PLAIN, "b.csv": PLAIN}), "holds a.csv, b.csv. Unzip it"),
