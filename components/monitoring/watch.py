@@ -13,7 +13,7 @@ from components.prediction.log import PREDICTED_AT
 from components.prediction.version import ModelVersion
 from components.sources import open_source
 from components.sources.base import Source, arrow_type
-from components.sources.values.canonical import class_keys
+from components.sources.values.canonical import match_classes
 from modules.errors import InputError
 from modules.task import Task
 from modules.task.checks import Evaluation
@@ -27,14 +27,15 @@ def watch(model: ModelVersion, location: str, labels_location: str | None) -> Fi
     in_table = labels_location == location
     outcomes = _outcome_kinds(task)
     source = _source(task, location, {**task.features.kinds, **(outcomes if in_table else {})})
-    labels = None if in_table or not labels_location else _late_labels(task, labels_location)
+    classes = task.label.classes or model.predictor.card.target.classes
+    unreadable: list[str] = []
+    labels = None
+    if labels_location and not in_table:
+        labels = _late_labels(task, labels_location, unreadable)
     trained = histograms.stored(
         TrainingRecord.of_version(model.folder).statistics, task.features.kinds
     )
-    assessor, classes = (
-        Assessor(model.predictor, model.folder, task),
-        model.predictor.card.target.classes,
-    )
+    assessor = Assessor(model.predictor, model.folder, task)
 
     timeline, counts, rejected, labelled = Timeline(), input_check.Tally(), 0, 0
     for chunk in source.chunks():
@@ -49,7 +50,9 @@ def watch(model: ModelVersion, location: str, labels_location: str | None) -> Fi
                 for name, kind in outcomes.items()
             }
         if classes:
-            columns[task.label.column] = _as_classes(columns[task.label.column], classes)
+            name, reasons = task.label.column, dict[int, str]()
+            columns[name] = match_classes(name, columns[name], classes, reasons)
+            unreadable += reasons.values()
         rows = pa.RecordBatch.from_pydict(columns)
         counts = input_check.merge([counts, model.input_check.tally(rows)])
         starts = timeline.starts_of(_moments(task, rows))
@@ -63,6 +66,12 @@ def watch(model: ModelVersion, location: str, labels_location: str | None) -> Fi
 
     if not timeline.periods:
         raise InputError(f"{location}: no row can be read. Try it with `tfxpress predict`.")
+    given = labelled + len(unreadable)
+    if len(unreadable) > task.source.max_rejected_share * given:
+        raise InputError(
+            f"{labels_location}: {len(unreadable):,} of {given:,} labels cannot be read. Correct"
+            f" them, or leave them empty until they are known. The first: {unreadable[0]}"
+        )
     if labels_location and not labelled:
         raise InputError(
             f"{labels_location}: no label belongs to a row of {location}. Check that both hold"
@@ -74,7 +83,7 @@ def watch(model: ModelVersion, location: str, labels_location: str | None) -> Fi
         anomalies["(rows)"] = f"{rejected:,} of {read:,} cannot be read."
     recorded = versions.read_provenance(model.folder).metrics
     judge = Judge(task, model.predictor.card.target, trained, assessor, recorded)
-    return judge.findings(timeline, anomalies, rejected)
+    return judge.findings(timeline, anomalies, rejected + len(unreadable))
 
 
 def _outcome_kinds(task: Task) -> dict[str, Kind]:
@@ -89,10 +98,11 @@ def _source(task: Task, location: str, kinds: dict[str, Kind]) -> Source:
     return open_source(reading, location, "prediction")
 
 
-def _late_labels(task: Task, location: str) -> dict[str, pa.Array]:
+def _late_labels(task: Task, location: str, unreadable: list[str]) -> dict[str, pa.Array]:
     """Last first, so that a corrected label is the one that is found."""
-    chunks = [chunk.rows for chunk in _source(task, location, _outcome_kinds(task)).chunks()]
-    table = pa.Table.from_batches(chunks)
+    chunks = list(_source(task, location, _outcome_kinds(task)).chunks())
+    unreadable += (f"{bad.position}: {bad.reason}" for chunk in chunks for bad in chunk.rejects)
+    table = pa.Table.from_batches([chunk.rows for chunk in chunks])
     keyed = np.flatnonzero(table[task.key.column].is_valid().to_numpy())[::-1]
     if not len(keyed):
         raise InputError(
@@ -101,11 +111,6 @@ def _late_labels(task: Task, location: str) -> dict[str, pa.Array]:
         )
     table = table.take(keyed)
     return {name: pa.concat_arrays(table[name].chunks) for name in table.column_names}
-
-
-def _as_classes(labels: pa.Array, classes: list[str]) -> pa.Array:
-    known = pa.array(classes)
-    return pc.coalesce(known.take(pc.index_in(class_keys(labels), class_keys(known))), labels)
 
 
 def _moments(task: Task, rows: pa.RecordBatch) -> np.ndarray:

@@ -22,6 +22,11 @@ _AFTER_SUFFIX = re.compile(rf"{_SHARD}(?P<packing>\.(gz|gzip|bz2|xz|zst|zstd))?{
 # Ends a link that leads back up.
 _MAX_DEPTH = 10
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+MONTH = re.compile(
+    rf"(?<![a-z])({'|'.join(_MONTHS)})(r?uary|ch|il|e|y|ust|t|(t?em|o)ber)?(?![a-z])"
+)
+_YEAR = re.compile(r"(?<!\d)(19|20)\d\d(?!\d)")
 
 
 class Listing(NamedTuple):
@@ -59,15 +64,24 @@ def partitions(path: str) -> dict[str, str | None]:
 
 def latest(paths: Sequence[str], count: int | None) -> list[str]:
     """The files of the last partitions by name, or else the last files. 9 comes before 10."""
-
-    def order(path: str) -> tuple[Any, ...]:
-        name = path.rpartition("/")[0] if partitions(path) else path
-        return tuple(int(p) if at % 2 else p for at, p in enumerate(re.split(r"([0-9]+)", name)))
-
     if count is None:
         return list(paths)
-    first = sorted(set(map(order, paths)))[-count:][0]
-    return [path for path in paths if order(path) >= first]
+    names = [path.rpartition("/")[0] if partitions(path) else path for path in paths]
+    shared = len(os.path.commonpath(names))
+    names = [name[shared:].lower() for name in names]
+    # A year or a month's name counts first, wherever it stands, if all of them have one.
+    years, months = ([pattern.search(name) for name in names] for pattern in (_YEAR, MONTH))
+    have_years, have_months = all(years), all(months)
+    orders = [
+        (
+            year[0] if year and have_years else "",
+            _MONTHS.index(month[0][:3]) if month and have_months else 0,
+            *(int(p) if at % 2 else p for at, p in enumerate(re.split(r"([0-9]+)", name))),
+        )
+        for name, year, month in zip(names, years, months, strict=True)
+    ]
+    first = sorted(set(orders))[-count:][0]
+    return [path for path, order in zip(paths, orders, strict=True) if order >= first]
 
 
 def list_files(location: str, suffixes: Sequence[str], fallback: Sequence[str] = ()) -> list[str]:

@@ -73,7 +73,7 @@ def test_the_local_runner_is_quiet_and_finds_everything_cached(trained, tmp_path
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert all(line.endswith("cached") for line in done.stderr.splitlines()[1:]), done.stderr
+    assert all(line.split()[1] == "cached" for line in done.stderr.splitlines()[1:]), done.stderr
     assert "already served, as version 1" in done.stdout
     assert "pass  beats the constant baseline: rmse" in done.stdout
 

@@ -1,6 +1,7 @@
 """`evaluate` and `monitor`, on synthetic rows."""
 
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -98,6 +99,22 @@ def test_drift_and_decay_are_found(shop, change, drifted, decayed):
 def test_labels_that_match_no_row_are_an_error(shop):
     with pytest.raises(tfxpress.InputError, match="no label belongs to a row"):
         tfxpress.monitor(data=log(1), labels=table(50, 1), **shop)
+
+
+def test_labels_that_cannot_be_read_are_an_error(shop):
+    rows = log(1)
+    labels = rows[["id", "y"]].astype(str)
+    labels.loc[:100, "y"] = "pending"
+    with pytest.raises(tfxpress.InputError, match=r"101 of 300 labels cannot be read.*pending"):
+        tfxpress.monitor(data=rows.drop(columns="y"), labels=labels, **shop)
+
+
+def test_late_classes_are_matched_as_in_training(trained):
+    own = trained("own")
+    rows = pd.read_csv(Path(own.task).with_suffix(".csv"), dtype=str, keep_default_na=False)
+    rows.loc[:99, "plan"] = "pending"
+    with pytest.raises(tfxpress.InputError, match=r"100 of 1,500 labels.*not one of label.classes"):
+        tfxpress.monitor(own.task, rows, labels=rows, work_dir=own.work_dir)
 
 
 def test_the_commands_print_exit_and_draw(shop, tmp_path, capfd):

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 
-from components.sources.files import Listing, find_files, local_copy, suffix
+from components.sources.files import MONTH, Listing, find_files, local_copy, suffix
 from components.sources.table.columnar import ArrowFile, ParquetFile
 from components.sources.table.content import Content
 from components.sources.table.delimited import DelimitedFile
@@ -38,9 +38,8 @@ _UNREAD = {
         "Save it as CSV, Parquet or JSON Lines.",
     ),
 }
-_MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 # What differs between the names of the parts of one table.
-_SERIAL = re.compile(rf"[\da-f-]{{16,}}|\d+|(?<![a-z])({_MONTHS})[a-z]{{0,6}}")
+_SERIAL = re.compile(rf"[\da-f-]{{16,}}|\d+|{MONTH.pattern}")
 _MOST_NAMED = 20
 
 

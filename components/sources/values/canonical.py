@@ -141,7 +141,7 @@ def to_chunk(
         is_key = name in repeated and not is_label
         columns[name] = _canonical(name, values[name], kind, reasons, is_key)
         if label and is_label and label.classes:
-            columns[name] = _match_classes(name, columns[name], label.classes, reasons)
+            columns[name] = match_classes(name, columns[name], label.classes, reasons)
     records = records.rejecting(reasons, columns)
     rows = pa.RecordBatch.from_pydict(
         {**records.columns, ROW_NUMBER: pa.array(records.numbers, pa.int64())}
@@ -353,7 +353,7 @@ def _canonical(
     return text
 
 
-def _match_classes(
+def match_classes(
     name: str, labels: pa.Array, classes: Sequence[str], reasons: dict[int, str]
 ) -> pa.Array:
     encoded, declared = labels.dictionary_encode(), pa.array(classes, pa.string())

@@ -20,6 +20,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from components.sources.base import CHUNK_BYTES, ROW_NUMBER
+from components.sources.files import latest
 from components.sources.table import content, delimited, json_files
 from components.sources.table.formats import announce_files, open_table
 from components.sources.table.frames import FrameSource, to_table
@@ -626,3 +627,18 @@ def test_a_window_takes_the_latest_files_or_partitions(tmp_path, names):
     taken = read(tmp_path, {"x": "number"}, "training", window=3)["x"]
     assert sorted(taken) == sorted([9, 10, 11] * len(names))
     assert len(read(tmp_path, {"x": "number"}, window=3).rows) == 4 * len(names)
+
+
+@pytest.mark.parametrize(
+    "in_order",
+    [
+        "9 10 11",
+        "sales-jan sales-Feb sales-april sales-may sales-jun",
+        "nov-2023 december-2023 jan-2024 feb-2024",
+        "11-2023 12-2023 01-2024",
+        "year=2023/month=12/a year=2024/month=9/a year=2024/month=10/a",
+    ],
+)
+def test_a_window_takes_the_last_files_in_time(in_order):
+    paths = [f"/data-of-may-2020/{name}.csv" for name in in_order.split()]
+    assert set(latest(sorted(paths), 2)) == set(paths[-2:])
