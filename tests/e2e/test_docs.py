@@ -50,7 +50,7 @@ def test_every_setting_is_documented():
 
 def commands(page):
     for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.S):
-        yield from filter(None, block.replace("\\\n", "").splitlines())
+        yield from re.findall(r"^[^#\n].*", block.replace("\\\n", ""), re.M)
 
 
 def is_local(command):
