@@ -47,10 +47,17 @@ def test_the_notebook_runs(tmp_path, monkeypatch):
     notebook = nbformat.read(ROOT / "docs/tutorial.ipynb", as_version=4)
     NotebookClient(notebook, resources={"metadata": {"path": ROOT / "docs"}}).execute()
     outputs = [cell.outputs for cell in notebook.cells if cell.cell_type == "code"]
-    _, _, pushed, stopped, refused, _, explained, _ = outputs
-    assert pushed[-2].text.startswith("pushed 1")
+    _, _, pushed, stopped, refused, predicted, explained, _ = outputs
+    assert any(output.get("text", "").startswith("pushed 1") for output in pushed)
     assert "Accepted as version 1" in pushed[-1].data["text/html"]
     assert stopped[-1].data["text/plain"] == "'stopped'"
     assert refused[-1].data["text/plain"] == "'refused'"
     assert "plurality" in explained[-1].data["text/plain"]
-    assert [output for cell in outputs for output in cell if output.get("name") == "stderr"] == []
+    # Only our own progress shows, and nothing of the libraries'.
+    _, *progress = standard_error(pushed).splitlines()
+    assert [line for line in progress if not re.match(r"  \w+ +[\d.]+ s", line)] == []
+    assert (len(progress), standard_error(predicted + explained)) == (10, "")
+
+
+def standard_error(outputs):
+    return "".join(output.text for output in outputs if output.get("name") == "stderr")
