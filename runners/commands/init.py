@@ -5,7 +5,6 @@ import shlex
 from pathlib import Path
 
 from modules.task.loading import parse_settings
-from runners.commands.file_options import add_set
 from runners.console.terminal import Terminal
 from tfxpress.authoring import init
 
@@ -26,7 +25,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--type", choices=["number", "class"], help="what the label is (default: from its values)"
     )
     parser.add_argument("--force", action="store_true", help="replace an existing task file")
-    add_set(parser, "say how to read the file, such as source.encoding=cp1252")
+    parser.add_argument(
+        "--set",
+        metavar="KEY=VALUE",
+        action="append",
+        default=[],
+        help="say how to read the file, such as source.encoding=cp1252",
+    )
 
 
 def main(arguments: argparse.Namespace, terminal: Terminal) -> None:
