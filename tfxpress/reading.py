@@ -22,7 +22,7 @@ def rows_to_predict(task: "Task", data: Table) -> Iterator["Source"]:
     from components.sources.base import arrow_type
     from components.sources.computed import with_computed_columns
     from components.sources.table.frames import ORIGIN, FrameSource, to_table
-    from components.sources.values.records import match_names
+    from components.sources.table.source import may_compute
 
     if not is_in_memory(data):
         yield open_source(task, location_of(data, Path()), "prediction")
@@ -30,12 +30,7 @@ def rows_to_predict(task: "Task", data: Table) -> Iterator["Source"]:
     table, wanted = to_table(data), task.prediction_columns
     if task.source.query and not len(table):  # There is nothing to compute.
         table = pa.table({name: pa.array([], arrow_type(kind)) for name, kind in wanted.items()})
-    given = match_names(wanted, table.schema.names, task.source.aliases, ORIGIN)
-    query = (task.source.query or "").casefold()
-    computable = (
-        name for name in wanted if name in task.features.kinds or name.casefold() in query
-    )
-    if not query or all(name in given for name in computable):
+    if not may_compute(task, table.schema.names, ORIGIN):
         yield with_computed_columns(task, lambda stored: FrameSource(stored, table, "prediction"))
         return
     # The query reads files.

@@ -24,6 +24,7 @@ from components.sources.values.canonical import check_schema, find_columns, to_c
 from components.sources.values.records import Records, gathered, match_names
 from components.sources.values.spellings import Spellings
 from modules.errors import InputError
+from modules.task import Task
 from modules.task.section import Kind
 from modules.task.source import SourceSection
 
@@ -180,7 +181,7 @@ class TableSource(Source):
         with contextlib.ExitStack() as stack:
             for file in self._open_files(files):
                 plan, header = None, file.schema.names
-                if self._may_compute(header, file.name):
+                if not self.for_training and may_compute(self.task, header, file.name):
                     computer = computer or stack.enter_context(contextlib.closing(self._computer()))
                     plan = self._computing_plan(computer, file)
                 if computer and plan:
@@ -193,14 +194,6 @@ class TableSource(Source):
                     convert = self._converter(file.separator)
                     for records in file.read(find_columns(self, header, file.name)):
                         yield records, convert
-
-    def _may_compute(self, header: Sequence[str], file: str) -> bool:
-        settings = self.task.source
-        if self.for_training or not settings.query:
-            return False
-        absent = set(self.columns) - set(match_names(self.columns, header, settings.aliases, file))
-        text = settings.query.casefold()
-        return any(name in self.task.features.kinds or name.casefold() in text for name in absent)
 
     def _computer(self) -> "Computer":
         from components.sources.table.computed import Computer
@@ -304,6 +297,16 @@ class TableSource(Source):
     def _no_rows(self) -> pa.RecordBatch:
         fields = [(name, arrow_type(kind)) for name, kind in self.columns.items()]
         return pa.RecordBatch.from_pylist([], pa.schema([*fields, (ROW_NUMBER, pa.int64())]))
+
+
+def may_compute(task: Task, header: Sequence[str], origin: str) -> bool:
+    """Whether rows to predict lack a column that the task's query could give."""
+    settings, wanted = task.source, task.prediction_columns
+    if not settings.query:
+        return False
+    absent = set(wanted) - set(match_names(wanted, header, settings.aliases, origin))
+    text = settings.query.casefold()
+    return any(name in task.features.kinds or name.casefold() in text for name in absent)
 
 
 def data_files(
