@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from components.base.locations import gfile, is_remote
 from modules.errors import InputError
+from modules.task.section import SHORT_MONTH_NAMES
 
 # Editors' lock files, and what Spark and archivers keep for themselves, such as `_temporary/`.
 _HIDDEN = re.compile(r"[._~][^=]*$")
@@ -22,9 +23,8 @@ _AFTER_SUFFIX = re.compile(rf"{_SHARD}(?P<packing>\.(gz|gzip|bz2|xz|zst|zstd))?{
 # Ends a link that leads back up.
 _MAX_DEPTH = 10
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 MONTH = re.compile(
-    rf"(?<![a-z])({'|'.join(_MONTHS)})(r?uary|ch|il|e|y|ust|t|(t?em|o)ber)?(?![a-z])"
+    rf"(?<![a-z])({'|'.join(SHORT_MONTH_NAMES)})(r?uary|ch|il|e|y|ust|t|(t?em|o)ber)?(?![a-z])"
 )
 _YEAR = re.compile(r"(?<!\d)(19|20)\d\d(?!\d)")
 
@@ -75,7 +75,7 @@ def latest(paths: Sequence[str], count: int | None) -> list[str]:
     orders = [
         (
             year[0] if year and have_years else "",
-            _MONTHS.index(month[0][:3]) if month and have_months else 0,
+            SHORT_MONTH_NAMES.index(month[0][:3]) if month and have_months else 0,
             *(int(p) if at % 2 else p for at, p in enumerate(re.split(r"([0-9]+)", name))),
         )
         for name, year, month in zip(names, years, months, strict=True)

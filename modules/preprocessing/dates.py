@@ -3,6 +3,8 @@
 import numpy as np
 import tensorflow as tf
 
+from modules.task.section import SHORT_MONTH_NAMES
+
 DATE_PARTS = ("days_since_2000", "day_of_year", "day_of_month", "weekday", "hour")
 
 _ISO = r"\d{4}-(0[1-9]|1[0-2])-\d\d([ T]([01]\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d+)?)?Z?)?"
@@ -10,7 +12,6 @@ _STAND_IN = "2000-01-01"
 # The position and length of the year, month, day, hour and minute.
 _FIELDS = ([0, 5, 8, 11, 14], [4, 2, 2, 2, 2])
 _MONTH_LENGTHS = [31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31]
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _DAYS_BEFORE_2000 = 730_119
 
 # Each puts the year first.
@@ -63,7 +64,9 @@ def as_iso(values: tf.Tensor, with_time: bool, date_order: str | None) -> tf.Ten
     fields = tf.unstack(tf.reshape(tf.strings.split(joined, "|").values, [-1, 9]), axis=1)
     year, month, day, hour, minute, second, half, zone_hours, zone_minutes = fields
 
-    named = tf.reduce_sum(tf.cast(month[:, None] == _MONTHS, tf.int32) * tf.range(1, 13), axis=1)
+    named = tf.reduce_sum(
+        tf.cast(month[:, None] == SHORT_MONTH_NAMES, tf.int32) * tf.range(1, 13), axis=1
+    )
     digits = tf.stack([year, month, day, hour, minute, zone_hours, zone_minutes])
     numbers = tf.strings.to_number("0" + tf.strings.regex_replace(digits, r"\D", ""), tf.int32)
     year, month, day, hour, minute, offset_hours, offset_minutes = tf.unstack(numbers, 7)

@@ -11,6 +11,11 @@ LIST_KINDS: tuple[Kind, ...] = ("categories", "vector")
 # In lower case. The readers and the exported graph both follow these.
 TRUE_WORDS = ("true", "t", "yes", "y", "on", "1")
 FALSE_WORDS = ("false", "f", "no", "n", "off", "0")
+MONTH_NAMES = (
+    *("january", "february", "march", "april", "may", "june", "july", "august", "september"),
+    *("october", "november", "december"),
+)
+SHORT_MONTH_NAMES = [name[:3] for name in MONTH_NAMES]
 
 
 class Section(BaseModel):

@@ -9,16 +9,13 @@ import pyarrow.compute as pc
 
 from components.sources.values.arrays import NO_TEXT, flags, groups, total
 from components.sources.values.engine import one_array, over_values
+from modules.task.section import MONTH_NAMES
 
 _DAY_SECONDS = 86_400
 _TICKS = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
-_MONTH_NAMES = (
-    *("january", "february", "march", "april", "may", "june", "july", "august", "september"),
-    *("october", "november", "december"),
-)
 _MONTHS = {
     spelling: number
-    for number, name in enumerate(_MONTH_NAMES, 1)
+    for number, name in enumerate(MONTH_NAMES, 1)
     for spelling in (name, name[:3], name[:4], str(number), f"{number:02}")
 }
 # Hours east of UTC. CST is North America's, as in mail headers. IST has three meanings.

@@ -2,11 +2,9 @@
 
 import re
 
+from modules.task.section import MONTH_NAMES, SHORT_MONTH_NAMES
+
 _DAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
-_MONTHS = (
-    *("january", "february", "march", "april", "may", "june", "july", "august", "september"),
-    *("october", "november", "december"),
-)
 # Each kind of week, by the day that it starts on.
 _WEEKS = {"week": 0, **{f"week_{day}": first for first, day in enumerate(_DAYS)}}
 _SECOND = 10**6
@@ -217,7 +215,7 @@ _WRITTEN = {
     "%e": "lpad(day(t)::VARCHAR, 2, ' ')",
     "%%": "'%'",
 }
-_MONTH_NAMES = "|".join(f"{month}|{month[:3]}" for month in _MONTHS)
+_MONTH_PATTERN = "|".join(f"{month}|{month[:3]}" for month in MONTH_NAMES)
 # The field that each element reads, its pattern, and its value from the text `X`.
 _READ = {
     "%Y": ("y", r"\d{1,4}", "X::BIGINT"),
@@ -225,7 +223,7 @@ _READ = {
     "%m": ("m", r"\d\d?", "X::BIGINT"),
     **dict.fromkeys(
         ("%b", "%B"),
-        ("m", f"(?i:{_MONTH_NAMES})", f"list_position({[m[:3] for m in _MONTHS]}, lower(X[:3]))"),
+        ("m", f"(?i:{_MONTH_PATTERN})", f"list_position({SHORT_MONTH_NAMES}, lower(X[:3]))"),
     ),
     "%d": ("d", r"\d\d?", "X::BIGINT"),
     "%e": ("d", r" ?\d\d?", "X::BIGINT"),
