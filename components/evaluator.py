@@ -1,6 +1,6 @@
 """Evaluator: scores the candidate and the served model on rows that neither saw, and judges."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import apache_beam as beam
 import pyarrow as pa
@@ -14,7 +14,7 @@ from components.artifacts.seen import RowSet
 from components.artifacts.split_record import SplitRecord
 from components.artifacts.training_record import EXTRA_FOLDER
 from components.base import storage
-from components.base.beam_setup import computed
+from components.base.beam_setup import EachShard, computed
 from components.base.step import Call, Step, StepExecutor, step_spec
 from components.evaluation import gate, rivals, scoring, tally, tfma_files
 from components.evaluation.rivals import Best, Overlap, Rival
@@ -72,8 +72,7 @@ class Executor(StepExecutor):
         scores: Tally = computed(
             lambda root: (
                 root
-                | beam.Create(shards)
-                | beam.ParDo(_TallyShard(task, model_dir, held, record, files))
+                | EachShard(shards, _TallyShard, task, model_dir, held, record, files)
                 | beam.CombineGlobally(tally.merge)
             ),
             call.beam_flags,
@@ -116,7 +115,7 @@ class Evaluator(Step, stock.Evaluator):
     SECTIONS = ("source", "key", "label", "features", "split", "evaluation", "gate")
 
 
-class _TallyShard(beam.DoFn):
+class _TallyShard:
     def __init__(
         self,
         task: Task,
@@ -125,23 +124,21 @@ class _TallyShard(beam.DoFn):
         record: SplitRecord,
         files: Mapping[str, SliceKey],
     ) -> None:
-        self._task, self._model_dir, self._record = task, model_dir, record
+        self._task, self._record = task, record
         self._rivals = {name: rival for name, rival in held.items() if name != _BASE}
         self._base, self._files = held.get(_BASE), files
-
-    def setup(self) -> None:
         folders = {name: rival.folder for name, rival in self._rivals.items()}
-        folders[CANDIDATE] = self._model_dir
+        folders[CANDIDATE] = model_dir
         self._predictors = {name: Predictor(folder) for name, folder in folders.items()}
 
-    def process(self, shard: str) -> Iterator[Tally]:
+    def __call__(self, shard: str) -> Tally:
         rows = examples.read_rows(shard)
         if self._base and (new := self._base.unseen(rows)) is not None:
             rows = rows.filter(pa.array(new))
         unseen = {name: rival.unseen(rows) for name, rival in self._rivals.items()}
         units = splitting.units(self._task, rows, self._record.separate_eval_data)
-        for found in scoring.tallies(self._task, self._predictors, rows, unseen, units):
-            yield found | ({self._files[shard]: found[()]} if shard in self._files else {})
+        found = tally.merge(scoring.tallies(self._task, self._predictors, rows, unseen, units))
+        return found | ({self._files[shard]: found[()]} if found and shard in self._files else {})
 
 
 def _file_keys(examples_uri: str, served: str) -> dict[str, SliceKey]:
@@ -171,9 +168,7 @@ def _knowing_overlap(call: Call, rival: Rival, shards: list[str], record: SplitR
     overlap = computed(
         lambda root: (
             root
-            | beam.Create(shards)
-            | beam.Map(examples.read_rows)
-            | beam.Map(rival.overlap_with)
+            | EachShard(shards, lambda shard: rival.overlap_with(examples.read_rows(shard)))
             | beam.CombineGlobally(Overlap.total)
         ),
         call.beam_flags,

@@ -14,7 +14,7 @@ from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 from components.artifacts import examples, sampling, statistics
 from components.artifacts.split_record import SplitRecord
 from components.base import storage
-from components.base.beam_setup import beam_pipeline
+from components.base.beam_setup import EachShard, beam_pipeline
 from components.base.memo import Memo, file_checksum
 from components.base.private import tfdv_internals
 from components.base.step import Call, Step, StepExecutor, step_spec
@@ -37,10 +37,10 @@ class Executor(StepExecutor):
         ):
             for split, parts in examples.SPLITS.items():
                 rows = sum(getattr(counts, part) for part in parts)
+                shards = examples.shards(examples_uri, *parts)
                 _ = (
                     pipeline
-                    | f"Shards[{split}]" >> beam.Create(examples.shards(examples_uri, *parts))
-                    | f"Describe[{split}]" >> beam.Map(_describe, key, rows, memo)
+                    | f"Describe[{split}]" >> EachShard(shards, _describe, key, rows, memo)
                     | f"Merge[{split}]" >> beam.CombineGlobally(_merged).without_defaults()
                     | f"Write[{split}]" >> beam.Map(_write, artifact.uri, split)
                 )

@@ -1,11 +1,11 @@
 """Transform: tf.Transform analyses the training split, then its graph maps whole shards."""
 
-import contextlib
 import functools
+import itertools
 import json
 import math
 import posixpath
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import apache_beam as beam
 import pyarrow as pa
@@ -20,13 +20,12 @@ from tfx.components.util import examples_utils
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 from tfx.proto import example_gen_pb2
 from tfx.types import standard_artifacts
-from tfx_bsl.coders import example_coder
 from tfx_bsl.tfxio import tensor_adapter, tensor_representation_util
 
-from components.artifacts import examples, survey
+from components.artifacts import examples, feature_shards, graph_inputs, survey, tf_examples
 from components.base import storage
-from components.base.beam_setup import beam_pipeline
-from components.base.private import tensorflow_internals, tfx_internals
+from components.base.beam_setup import EachShard, beam_pipeline
+from components.base.private import tensorflow_internals
 from components.base.step import Call, Step, StepExecutor, step_spec
 from components.base.threads import in_threads
 from modules.model import hooks
@@ -37,7 +36,7 @@ from modules.task.inputs import SURVEY_FILE, Inputs, Survey
 from modules.tensors import missing_value
 
 _TEXT_FOLDER = "text"
-_PIECES, _LEAST_PIECE_ROWS = 16, 512
+_PIECE_ROWS = 16_384
 # Of text and lists. Their terms take a hundred times as much on the way through the graph.
 _PIECE_BYTES, _ANALYSED_BYTES = 2**20, 8 * 2**20
 
@@ -54,15 +53,17 @@ class Executor(StepExecutor):
         if hooks.is_stock(task):
             batches = (examples.read_rows(shard, columns) for shard in shards)
             found = survey.with_stock_types(found, batches, task.learning_columns)
-        training = beam.Create(examples.shards(examples_uri, *examples.SPLITS["train"]))
-        training |= beam.Map(examples.read_rows, columns)
+        training = examples.shards(examples_uri, *examples.SPLITS["train"])
         # Two pipelines: in one, the local runner would hold all rows until the analysis ends.
-        _analyse(training, task, found, graph_uri, call.beam_flags, call.temp_dir)
+        read = EachShard(training, _read_for_analysis, task, found.inputs) | beam.FlatMap(list)
+        _analyse(read, task, found, graph_uri, call.beam_flags, call.temp_dir)
+        if task.transform.write_tfrecord:
+            transformed.set_string_custom_property(feature_shards.FOLDER_PROPERTY, "columns")
+            examples_utils.set_payload_format(transformed, example_gen_pb2.FORMAT_TF_EXAMPLE)
+        uris = graph_uri, transformed.uri, feature_shards.uri_of(transformed)
         with beam_pipeline(call.beam_flags) as pipeline:
-            transform = _TransformShard(task, found.inputs, graph_uri, transformed.uri)
-            _ = pipeline | beam.Create(shards) | beam.ParDo(transform)
+            _ = pipeline | EachShard(shards, _TransformShard, task, found.inputs, *uris)
         transformed.split_names = call.inputs["examples"].split_names
-        examples_utils.set_payload_format(transformed, example_gen_pb2.FORMAT_TF_EXAMPLE)
 
 
 class Transform(Step, stock.Transform):
@@ -82,9 +83,17 @@ def in_memory(task: Task, analysed: pa.RecordBatch, rows: pa.RecordBatch, folder
     if hooks.is_stock(task):
         found = survey.with_stock_types(found, [analysed, rows], task.learning_columns)
     graph_uri = storage.join(folder, "transform_graph")
-    _analyse(beam.Create([analysed]), task, found, graph_uri, (), folder)
+    _analyse(
+        beam.Create(_analysed_batches(analysed, task, found.inputs)),
+        task,
+        found,
+        graph_uri,
+        (),
+        folder,
+    )
     graph = _load_graph(graph_uri, task, found.inputs)
-    table = pa.Table.from_batches(map(graph, examples.pieces(rows, len(rows), _PIECE_BYTES)))
+    pieces = examples.pieces(rows, len(rows), _PIECE_BYTES)
+    table = pa.Table.from_batches(feature_shards.as_lists(graph(piece)) for piece in pieces)
     specs = tft.TFTransformOutput(graph_uri).transformed_feature_spec()
     single = [name for name in specs if getattr(specs[name], "shape", None) in ([], [1])]
     # `numbers` is a list for one column as it is for two.
@@ -114,64 +123,62 @@ def _analyse(
         beam_pipeline(beam_flags) as pipeline,
         tft_beam.Context(storage.literal(temp_dir), use_deep_copy_optimization=True),
     ):
-        batches = pipeline | "Read" >> read | beam.FlatMap(_analysed_batches, task, found.inputs)
         _ = (
-            (batches, _adapter_config(task, found.inputs))
+            (pipeline | "Read" >> read, _adapter_config(task, found.inputs))
             | tft_beam.AnalyzeDataset(functools.partial(hooks.preprocess, task, feed=feed))
             | tft_beam.WriteTransformFn(graph_uri)
         )
 
 
-class _TransformShard(beam.DoFn):
-    def __init__(self, task: Task, inputs: Inputs, graph_uri: str, output_uri: str) -> None:
-        self._task, self._inputs = task, inputs
-        self._graph_uri, self._output_uri = graph_uri, output_uri
+class _TransformShard:
+    def __init__(
+        self, task: Task, inputs: Inputs, graph_uri: str, output_uri: str, columns_uri: str
+    ) -> None:
+        self._task, self._output_uri, self._columns_uri = task, output_uri, columns_uri
+        self._graph = _load_graph(graph_uri, task, inputs)
 
-    def setup(self) -> None:
-        self._graph = _load_graph(self._graph_uri, self._task, self._inputs)
-
-    def process(self, shard: str) -> None:
-        split, name = posixpath.splitext(shard)[0].split("/")[-2:]
+    def __call__(self, shard: str) -> None:
         rows = examples.read_rows(shard, [*self._task.learning_columns])
-        # Shuffled here, so that the Trainer mixes sorted data well with a small buffer.
+        # Shuffled here, so that the first rows of every shard are a fair sample.
         rows = rows.take(examples.shuffled_order(shard, len(rows)))
-        most_rows = max(_LEAST_PIECE_ROWS, math.ceil(len(rows) / _PIECES))
-        pieces = examples.pieces(rows, most_rows, _PIECE_BYTES)
-        folder = storage.join(self._output_uri, split)
-        tf.io.gfile.makedirs(folder)
-        options = tf.io.TFRecordOptions("GZIP", compression_level=1)
-        with contextlib.ExitStack() as files:
-            path = storage.join(folder, f"{name}.gz")
-            writer, text = files.enter_context(tf.io.TFRecordWriter(path, options)), None
-            if self._task.transform.write_text:
-                tf.io.gfile.makedirs(storage.join(self._output_uri, _TEXT_FOLDER))
-                path = storage.join(self._output_uri, _TEXT_FOLDER, f"{name}.jsonl")
-                text = files.enter_context(tf.io.gfile.GFile(path, "w"))
-            for transformed, records in in_threads(self._encode, pieces):
-                for record in records:
-                    writer.write(record)
-                for row in transformed.to_pylist() if text else ():
+        pieces = examples.pieces(rows, _PIECE_ROWS, _PIECE_BYTES)
+        batches = list(in_threads(self._graph, pieces))
+        path = feature_shards.named_after(shard, self._columns_uri)
+        feature_shards.write(path, batches)
+        settings = self._task.transform
+        if settings.write_tfrecord:
+            lists = feature_shards.as_lists(feature_shards.read(path))
+            tf_examples.write(shard, self._output_uri, lists)
+        if settings.write_text:
+            name = posixpath.basename(path).replace(feature_shards.SUFFIX, ".jsonl")
+            tf.io.gfile.makedirs(folder := storage.join(self._output_uri, _TEXT_FOLDER))
+            with tf.io.gfile.GFile(storage.join(folder, name), "w") as text:
+                for row in itertools.chain.from_iterable(map(pa.RecordBatch.to_pylist, batches)):
                     print(json.dumps(row, default=bytes.decode), file=text)
-
-    def _encode(self, rows: pa.RecordBatch) -> tuple[pa.RecordBatch, list[bytes]]:
-        transformed = self._graph(rows)
-        return transformed, example_coder.RecordBatchToExamples(transformed)
 
 
 def _load_graph(
     graph_uri: str, task: Task, inputs: Inputs
 ) -> Callable[[pa.RecordBatch], pa.RecordBatch]:
-    """From canonical rows to lists of transformed values."""
-    output = tft.TFTransformOutput(storage.literal(graph_uri))
-    to_tensors = tensor_adapter.TensorAdapter(_adapter_config(task, inputs)).ToBatchTensors
+    """From canonical rows to the columns of a transformed shard."""
+    output, kinds = tft.TFTransformOutput(storage.literal(graph_uri)), task.learning_columns
     loaded = tf.saved_model.load(output.transform_savedmodel_dir)
-    to_arrow = tfx_internals.tensor_to_arrow_converter(output.transformed_metadata.schema).convert
-    return lambda rows: to_arrow(loaded.transform_fn(to_tensors(_filled(rows, task, inputs))))
+    layout = feature_shards.Layout(output)
+
+    def transformed(rows: pa.RecordBatch) -> pa.RecordBatch:
+        raw = {name: graph_inputs.tensor(rows, name, kinds[name], inputs) for name in kinds}
+        return layout.encoded(loaded.transform_fn(raw))
+
+    return transformed
 
 
-def _analysed_batches(rows: pa.RecordBatch, task: Task, inputs: Inputs) -> Iterator[pa.RecordBatch]:
-    for piece in examples.pieces(rows, len(rows), _ANALYSED_BYTES):
-        yield _filled(piece, task, inputs)
+def _read_for_analysis(shard: str, task: Task, inputs: Inputs) -> list[pa.RecordBatch]:
+    return _analysed_batches(examples.read_rows(shard, [*task.learning_columns]), task, inputs)
+
+
+def _analysed_batches(rows: pa.RecordBatch, task: Task, inputs: Inputs) -> list[pa.RecordBatch]:
+    pieces = examples.pieces(rows, len(rows), _ANALYSED_BYTES)
+    return [_filled(piece, task, inputs) for piece in pieces]
 
 
 def _filled(rows: pa.RecordBatch, task: Task, inputs: Inputs) -> pa.RecordBatch:

@@ -1,5 +1,6 @@
 """Calls `add_components`, and makes what it returns steps of the DAG."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
@@ -73,18 +74,19 @@ def _checked(returned: Any, code: UserCode) -> list[BaseNode]:
 
 
 def _converters(task: Task, steps: Sequence[Step], nodes: Sequence[BaseNode]) -> list[Step]:
-    """TFX's components expect tf.Examples, and ExampleGen writes Parquet."""
-    rows = steps[0].outputs["examples"]
-    statistics = next(step for step in steps if step.id == "StatisticsGen").outputs["statistics"]
-    made: dict[bool, Step] = {}
-    for node in nodes:
-        numbered = isinstance(node, stock.Evaluator) and task.label.type == "class"
+    """TFX's components expect tf.Examples, and our steps write columns."""
+    outputs = {step.id: step.outputs for step in steps}
+    sources = steps[0].outputs["examples"], outputs["Transform"]["transformed_examples"]
+    statistics = outputs["StatisticsGen"]["statistics"]
+    made: dict[tuple[int, bool], Step] = {}
+    for node, (place, rows) in itertools.product(nodes, enumerate(sources)):
+        numbered = isinstance(node, stock.Evaluator) and task.label.type == "class" and not place
         for key in [key for key, channel in node.inputs.items() if channel is rows]:
-            if numbered not in made:
+            if (place, numbered) not in made:
                 more: Mapping[str, Channel] = {"statistics": statistics} if numbered else {}
-                made[numbered] = TfExampleGen(task, examples=rows, **more)
-            node.inputs[key] = made[numbered].outputs["tf_examples"]
-    return [made[numbered] for numbered in sorted(made)]
+                made[place, numbered] = TfExampleGen(task, examples=rows, **more)
+            node.inputs[key] = made[place, numbered].outputs["tf_examples"]
+    return [made[kind] for kind in sorted(made)]
 
 
 def _run_by_our_executor(node: BaseComponent, code: UserCode) -> None:

@@ -5,11 +5,10 @@ shards of the same names, where numbers have their full precision.
 """
 
 import functools
-import os
 import posixpath
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
+from typing import Literal
 
 import numpy as np
 import pandas as pd
@@ -18,7 +17,7 @@ import pyarrow.compute as pc
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from components.artifacts import examples, splitting, statistics
+from components.artifacts import examples, feature_shards, splitting, statistics
 from components.base import storage
 from components.base.step import Call
 from components.base.threads import in_threads
@@ -26,7 +25,7 @@ from modules.blueprint import Blueprint
 from modules.errors import InputError
 from modules.model import hooks, objective
 from modules.model.fitting import Problem
-from modules.model.rows import Rows, Scattered
+from modules.model.rows import Rows
 from modules.model.spool import Spool
 from modules.model.training_data import SAMPLE_ROWS, TrainingData, sample_of
 from modules.preprocessing import CATEGORIES, SETS
@@ -37,8 +36,6 @@ SECTIONS = ("label", "features", "split", "module", "model", "train")
 _VALIDATION_ROWS = 65_536
 # Rows are patterns if each recurs this often, and there are in effect fewer kinds than this.
 _PATTERN_ROWS, _FEW_KINDS, _PATTERN_SAMPLE_ROWS = 10, 10_000, 20_000
-# No more files than this are open at once: on Cloud Storage each has a buffer of 64 MiB.
-_SHARDS_AT_ONCE = min(4, os.cpu_count() or 1)
 _PLACES: dict[str, Literal["groups", "times"]] = {"group": "groups", "time": "times"}
 
 
@@ -50,7 +47,7 @@ def problem_of(call: Call, most_rows: int | None = None) -> Problem:
     seen = statistics.by_column(described)
     target = statistics.target(label, seen[label.column])
     mean_weight = _mean_weight(label.weight, seen[label.weight]) if label.weight else 1.0
-    uris = call.inputs["examples"].uri, call.inputs["raw_examples"].uri
+    uris = feature_shards.uri_of(call.inputs["examples"]), call.inputs["raw_examples"].uri
     data = Reader(task, *uris, transform, target.classes, mean_weight).training_data(most_rows)
     target = objective.refined(target, label, data.fit.first, seen[label.column].num_stats.min)
     sample = functools.partial(sample_of, data, target)
@@ -90,11 +87,8 @@ class Reader:
         self._task, self._uri, self._raw_uri = task, uri, raw_uri
         self._classes, self._mean_weight = pa.array(classes, pa.string()), mean_weight
         self._places, self._deals_anew = _PLACES.get(task.split.method), False
-        specs = transform.transformed_feature_spec()
-        specs.pop(hooks.stored_label(task), None)
-        self._parse = tf.function(
-            functools.partial(_records, specs), autograph=False
-        ).get_concrete_function(tf.TensorSpec([], tf.string), tf.TensorSpec([2], tf.int64))
+        self._layout = feature_shards.Layout(transform)
+        self._names = sorted(self._layout.specs.keys() - {hooks.stored_label(task)})
 
     def training_data(self, most_rows: int | None) -> TrainingData:
         counts = examples.RowCounts.of(self._raw_uri)
@@ -125,14 +119,12 @@ class Reader:
 
     def _shares(self, parts: Sequence[examples.Part], share: tuple[float, float]) -> Iterator[Rows]:
         """The same share of every shard. Transform shuffled each, so its first rows are fair."""
-        shards = examples.shards(self._raw_uri, *parts)
-        for start in range(0, len(shards), _SHARDS_AT_ONCE):
-            read = functools.partial(self._read, share=share)
-            yield from filter(None, in_threads(read, shards[start : start + _SHARDS_AT_ONCE]))
+        read = functools.partial(self._read, share=share)
+        return filter(None, in_threads(read, examples.shards(self._raw_uri, *parts)))
 
     def _read(self, raw_shard: str, share: tuple[float, float]) -> Rows | None:
         label, split = self._task.label, self._task.split
-        folder, name = posixpath.splitext(raw_shard)[0].split("/")[-2:]
+        name = posixpath.splitext(posixpath.basename(raw_shard))[0]
         names = {label.column, label.weight or label.column, *(split.columns * bool(self._places))}
         raw = examples.read_rows(raw_shard, sorted(names))
         # Rounded up or down by chance, so that tiny shards get their share too.
@@ -145,8 +137,8 @@ class Reader:
         if label.type == "class":
             labels = pc.index_in(labels, value_set=self._classes).cast(pa.int64())
         weights = raw.column(label.weight).to_numpy() / self._mean_weight if label.weight else 1
-        shard = posixpath.join(self._uri, folder, f"{name}.gz")
-        columns = self._parse(tf.constant(shard), tf.constant([start, stop], tf.int64))
+        batch = feature_shards.read(feature_shards.named_after(raw_shard, self._uri), start, stop)
+        columns = {name: self._layout.decoded(batch, name) for name in self._names}
         places = seed + np.arange(start, stop) if self._deals_anew else self._places_of(raw)
         return Rows.of(columns, labels.to_numpy(), weights, places)
 
@@ -169,32 +161,3 @@ def _are_patterns(sample: Rows, rows: int) -> bool:
     counts = np.unique(hashes.numpy().view("<u8"), return_counts=True)[1]
     chance_of_equal = np.sum(counts * (counts - 1.0)) / (sample.size * (sample.size - 1))
     return bool(chance_of_equal > max(_PATTERN_ROWS / rows, 1 / _FEW_KINDS))
-
-
-def _records(specs: Mapping[str, Any], shard: tf.Tensor, ends: tf.Tensor) -> dict[str, Any]:
-    records = tf.data.TFRecordDataset(shard, "GZIP").batch(ends[1]).take(1).get_single_element()
-    return {name: _column(values) for name, values in _parsed(records[ends[0] :], specs).items()}
-
-
-def _parsed(records: tf.Tensor, specs: Mapping[str, Any]) -> dict[str, Any]:
-    # Ragged values take a third of the memory of sparse ones.
-    lists = {
-        name: tf.io.RaggedFeature(spec.dtype, row_splits_dtype=tf.int64)
-        for name, spec in specs.items()
-        if isinstance(spec, tf.io.VarLenFeature)
-    }
-    return tf.io.parse_example(records, {**specs, **lists})
-
-
-def _column(values: Any) -> Any:
-    if isinstance(values, tf.RaggedTensor):
-        return values.with_row_splits_dtype(tf.int64)
-    if not isinstance(values, tf.SparseTensor):
-        return values
-    rows, *axes = tf.unstack(values.indices, axis=1)
-    *positions, listed = (
-        tf.RaggedTensor.from_value_rowids(part, rows, values.dense_shape[0])
-        for part in (*axes, values.values)
-    )
-    shape = tf.tile(values.dense_shape[None, 1:], [values.dense_shape[0], 1])
-    return Scattered(tuple(positions), listed, shape)

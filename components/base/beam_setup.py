@@ -2,14 +2,17 @@
 
 import pickle
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import StandardOptions
+from apache_beam.options.pipeline_options import DirectOptions, StandardOptions
 
 from components.base import storage
 from components.base.private import beam_internals
+from components.base.threads import in_threads
+
+_LOCAL_RUNNER = "FnApiRunner"
 
 
 def beam_pipeline(flags: Sequence[str]) -> beam.Pipeline:
@@ -18,8 +21,38 @@ def beam_pipeline(flags: Sequence[str]) -> beam.Pipeline:
     standard = options.view_as(StandardOptions)
     # DirectRunner is the same engine, after an attempt to download Prism.
     if (standard.runner or "direct").lower() in ("direct", "directrunner"):
-        standard.runner = "FnApiRunner"
+        standard.runner = _LOCAL_RUNNER
     return beam.Pipeline(options=options)
+
+
+class EachShard(beam.PTransform):
+    """Gives `work(shard, *arguments)` for each. The local runner has one thread; this has more.
+
+    If `work` is a class, each worker makes one from the arguments, and calls that with its shards.
+    """
+
+    def __init__(self, shards: Sequence[Any], work: Callable[..., Any], *arguments: Any) -> None:
+        super().__init__()
+        self._shards, self._work = shards, _InThreads(work, arguments)
+
+    def expand(self, root: beam.pvalue.PBegin) -> beam.PCollection:
+        options = root.pipeline.options
+        alone = options.view_as(StandardOptions).runner == _LOCAL_RUNNER
+        alone &= options.view_as(DirectOptions).direct_num_workers == 1
+        groups = [self._shards] if alone else [[shard] for shard in self._shards]
+        return root | beam.Create(groups) | beam.ParDo(self._work)
+
+
+class _InThreads(beam.DoFn):
+    def __init__(self, work: Callable[..., Any], arguments: Sequence[Any]) -> None:
+        self._given = work, arguments
+
+    def setup(self) -> None:
+        work, more = self._given
+        self._work = work(*more) if isinstance(work, type) else lambda shard: work(shard, *more)
+
+    def process(self, shards: Sequence[Any]) -> Iterator[Any]:
+        return in_threads(self._work, shards)
 
 
 def computed(

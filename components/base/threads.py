@@ -1,20 +1,37 @@
-"""Both cores for work that releases the interpreter, as TensorFlow's and Arrow's does."""
+"""Every core for work that releases the interpreter, as TensorFlow's and Arrow's does."""
 
+import collections
+import itertools
 import os
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 Piece = TypeVar("Piece")
 Result = TypeVar("Result")
 # Each thread holds a piece's intermediate values, so this bounds memory on a large machine.
-_MAX_THREADS = 8
+THREADS = min(8, os.cpu_count() or 1)
+_NAME = "in_threads"
 
 
-def in_threads(work: Callable[[Piece], Result], pieces: Sequence[Piece]) -> Iterator[Result]:
-    """The results, in order. TensorFlow's string operations use one core each."""
-    if len(pieces) == 1:
-        yield work(pieces[0])
+def in_threads(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iterator[Result]:
+    """The results, in order. Few are made ahead of their use, so memory stays bounded."""
+    pieces = iter(pieces)
+    first = list(itertools.islice(pieces, 2))
+    pieces = itertools.chain(first, pieces)
+    # Within one of these threads, the others keep the cores busy already.
+    if len(first) < 2 or threading.current_thread().name.startswith(_NAME):
+        yield from map(work, pieces)
         return
-    with ThreadPoolExecutor(min(_MAX_THREADS, os.cpu_count() or 1)) as pool:
-        yield from pool.map(work, pieces)
+    pool = ThreadPoolExecutor(THREADS, _NAME)
+    waiting: collections.deque[Future[Result]] = collections.deque()
+    try:
+        for piece in pieces:
+            waiting.append(pool.submit(work, piece))
+            if len(waiting) > 2 * THREADS:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -2,11 +2,10 @@
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
-from components.artifacts import examples, survey
+from components.artifacts import examples, graph_inputs, survey
 from components.artifacts.versions import damaged, read_card, require_whole
 from components.base import storage
 from components.base.threads import in_threads
@@ -83,7 +82,9 @@ class Predictor:
         return {name: np.concatenate([result[name] for result in results]) for name in results[0]}
 
     def _call(self, rows: pa.RecordBatch) -> dict[str, np.ndarray]:
-        columns = [self._tensor(name, rows.column(name)) for name in self._kinds]
+        columns = [
+            graph_inputs.tensor(rows, *column, self.card.inputs) for column in self._kinds.items()
+        ]
         if hasattr(self._model, "predict_canonical"):
             # The signatures would read every value again, as the readers just have.
             outputs = self._model.predict_canonical(columns)
@@ -99,23 +100,3 @@ class Predictor:
         inputs[key] = tf.constant(b"", shape=[rows])
         outputs = self.signatures[DEFAULT_SIGNATURE](**inputs)
         return {name: values for name, values in outputs.items() if name != key}
-
-    def _tensor(self, name: str, column: pa.Array) -> tf.Tensor | tf.SparseTensor:
-        kind, inputs = self._kinds[name], self.card.inputs
-        if kind == "number":
-            dtype = np.float64 if name in inputs.precise else np.float32
-            return tf.constant(column.to_numpy(zero_copy_only=False).astype(dtype, copy=False))
-        if kind == "vector":
-            return tf.constant(survey.vectors(column, name, inputs.lengths[name]))
-        if kind == "categories":
-            sizes = pc.list_value_length(column).fill_null(0).to_numpy().astype(np.int64)
-            return tf.RaggedTensor.from_row_lengths(
-                _strings(column.flatten()), sizes, validate=False
-            ).to_sparse()
-        return _strings(column)
-
-
-def _strings(column: pa.Array) -> tf.Tensor:
-    if column.null_count:
-        column = column.fill_null("")
-    return tf.constant(column.view(pa.binary()).to_numpy(zero_copy_only=False), tf.string)

@@ -21,6 +21,16 @@ class Scattered(NamedTuple):
     # `[n, rank]`: the same for every row.
     shape: tf.Tensor
 
+    @classmethod
+    def of(cls, sparse: tf.SparseTensor) -> "Scattered":
+        rows, *axes = tf.unstack(sparse.indices, axis=1)
+        *positions, values = (
+            tf.RaggedTensor.from_value_rowids(part, rows, sparse.dense_shape[0])
+            for part in (*axes, sparse.values)
+        )
+        shape = tf.tile(sparse.dense_shape[None, 1:], [sparse.dense_shape[0], 1])
+        return cls(tuple(positions), values, shape)
+
 
 class Rows(NamedTuple):
     columns: dict[str, Any]

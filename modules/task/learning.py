@@ -10,6 +10,8 @@ from modules.task.section import Section
 class TransformSection(Section):
     # Also write the transformed examples as JSON Lines, for debugging.
     write_text: bool = False
+    # Also write them as TFRecords of tf.Examples, for a program that reads the artifact itself.
+    write_tfrecord: bool = False
     # "tutorial" is Spark's recipe: counts of the words between spaces, in a linear model.
     text: Literal["terms", "tutorial"] = "terms"
 

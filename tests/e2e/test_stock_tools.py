@@ -18,9 +18,9 @@ from tfx.types import standard_artifacts
 from tfx_bsl.public import tfxio
 
 from components.artifacts import examples, statistics
+from components.artifacts.tf_examples import serialized
 from components.base.beam_setup import beam_pipeline
 from components.prediction.predictor import Predictor
-from components.tf_example_gen import serialized
 from modules.model.card import EXAMPLES_SIGNATURE
 
 pytestmark = pytest.mark.end_to_end
