@@ -59,10 +59,11 @@ def inspections(folder: Path, rows: int) -> Job:
     )
 
 
-def wide(folder: Path, rows: int) -> Job:
-    """160 numbers and 40 categories."""
+def wide(folder: Path, rows: int, count: int = 200) -> Job:
+    """A fifth of the columns are categories."""
     generator = np.random.default_rng(0)
-    numbers, codes = generator.normal(size=(160, rows)), generator.integers(10, size=(40, rows))
+    numbers = generator.normal(size=(count * 4 // 5, rows))
+    codes = generator.integers(10, size=(count // 5, rows))
     label = numbers[:10].sum(axis=0) + numbers[10] * numbers[11] + (codes[:5] < 3).sum(axis=0)
     columns = {f"n{index}": values.round(4) for index, values in enumerate(numbers)}
     columns |= {f"c{index}": _words(values) for index, values in enumerate(codes)}
@@ -79,6 +80,48 @@ def categories(folder: Path, rows: int) -> Job:
         "item": _words(generator.permutation(rows)),
     }
     return _own_table(folder, columns, number + np.sin(group) + generator.normal(size=rows))
+
+
+def mixed_table(rows: int, seed: int) -> pa.Table:
+    """20 numbers, 8 categories and 2 flags. The label's noise has a deviation of 1."""
+    truth, draw = np.random.default_rng(7), np.random.default_rng(seed)
+    n = draw.normal(size=(20, rows))
+    levels = (3, 5, 8, 12, 40, 200, 1000, 5000)
+    codes = [(size * draw.random(rows) ** 2).astype(int) for size in levels]
+    effects = [truth.normal(size=size)[code] for size, code in zip(levels, codes, strict=True)]
+    flags = draw.random((2, rows)) < [[0.5], [0.1]]
+    label = n[0] + np.sin(2 * n[1]) + n[2] * n[3] + 1.5 * (n[4] > 0.7) * (n[5] < 0) + np.abs(n[6])
+    label += np.floor(1.5 * n[12]) % 2 + 0.5 * n[16] * flags[0] + flags[1] + 0.2 * n[7:10].sum(0)
+    label += (
+        0.4 * np.sum(effects[2:], axis=0) + 0.6 * effects[0] * n[10] + 0.4 * effects[1] * effects[4]
+    )
+    shown = [*n[:12].round(4), *np.exp(n[12:16] + 3).round(2), *(n[16:] * 10 + 50).round()]
+    columns = {
+        f"n{at}": pa.array(values, mask=draw.random(rows) < 0.05 * (at % 5 == 4))
+        for at, values in enumerate(shown)
+    }
+    columns |= {f"c{at}": _words(code) for at, code in enumerate(codes)}
+    columns |= {f"f{at}": values for at, values in enumerate(flags)}
+    return pa.table(columns | {"y": (label + draw.normal(size=rows)).round(4)})
+
+
+def mixed(folder: Path, rows: int) -> Job:
+    table = mixed_table(rows, seed=0)
+    features = {name: table[name] for name in table.column_names[:-1]}
+    return _own_table(folder, features, table["y"].to_numpy())
+
+
+def columns(folder: Path, rows: int) -> Job:
+    return wide(folder, rows, count=2000)
+
+
+def small_files(folder: Path, rows: int) -> Job:
+    """Of 200 births each."""
+    header, *lines = natality_csv(folder / "births.csv", rows).read_text().splitlines(keepends=True)
+    (data := folder / "data").mkdir()
+    for start in range(0, rows, 200):
+        (data / f"{start:07}.csv").write_text("".join([header, *lines[start : start + 200]]))
+    return Job("natality", data, data)
 
 
 WORKLOADS = {
@@ -102,7 +145,7 @@ def _words(codes: np.ndarray) -> pa.Array:
 
 def _own_table(folder: Path, columns: dict, label: np.ndarray) -> Job:
     data = write_csv(folder / "data" / "rows.csv", pa.table(columns | {"y": label.round(4)})).parent
-    kinds = {name: "number" if name.startswith("n") else "category" for name in columns}
+    kinds = {name: {"n": "number", "f": "boolean"}.get(name[0], "category") for name in columns}
     features = "".join(f'{name} = "{kind}"\n' for name, kind in kinds.items())
     task = folder / "table.toml"
     task.write_text(f'[label]\ncolumn = "y"\ntype = "number"\n[features.columns]\n{features}')

@@ -28,7 +28,7 @@ from components.evaluation.tally import (
     Tally,
 )
 from components.evaluation.verdict import Verdict
-from components.prediction.predictor import Predictor
+from components.prediction.predictor import Predictor, candidate
 from components.trainer import HISTORY_FILE
 from modules.errors import InputError
 from modules.task import Task
@@ -127,9 +127,8 @@ class _TallyShard:
         self._task, self._record = task, record
         self._rivals = {name: rival for name, rival in held.items() if name != _BASE}
         self._base, self._files = held.get(_BASE), files
-        folders = {name: rival.folder for name, rival in self._rivals.items()}
-        folders[CANDIDATE] = model_dir
-        self._predictors = {name: Predictor(folder) for name, folder in folders.items()}
+        self._predictors = {name: Predictor(rival.folder) for name, rival in self._rivals.items()}
+        self._predictors[CANDIDATE] = candidate(model_dir)
 
     def __call__(self, shard: str) -> Tally:
         rows = examples.read_rows(shard)

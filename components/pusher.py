@@ -14,7 +14,7 @@ from components.artifacts.publishing import publish
 from components.base import storage
 from components.base.step import Call, Step, StepExecutor, step_spec
 from components.evaluation.verdict import Verdict
-from components.prediction.predictor import Predictor
+from components.prediction.predictor import candidate
 from modules.errors import InputError
 
 # Properties of the PushedModel. The model passed, and the run was told to push nothing.
@@ -96,7 +96,7 @@ def _served_as(model_dir: str, serving_dir: str) -> int | None:
 
 
 def _require_answers(model_dir: str) -> None:
-    predictor = Predictor(model_dir)
+    predictor = candidate(model_dir)
     if not np.isfinite(predictor.scores(predictor.example_rows())).all():
         raise InputError(
             "The model predicts NaN for a row with missing values, so it was not pushed. Make"

@@ -11,7 +11,7 @@ from components.artifacts import trials
 from components.base import storage
 from components.base.step import Call, Step, StepExecutor, step_spec
 from components.evaluation.verdict import Verdict
-from components.prediction.predictor import Predictor
+from components.prediction.predictor import candidate
 from components.pusher import HELD_BACK_BY
 from components.reporting import importance, page, plan
 from components.reporting.data_facts import DataFacts
@@ -23,7 +23,7 @@ from modules.task.inputs import SURVEY_FILE, Survey
 class Executor(StepExecutor):
     def run(self, call: Call) -> None:
         uris = {name: artifact.uri for name, artifact in call.inputs.items()}
-        predictor = Predictor(path_utils.serving_model_dir(uris["model"]))
+        predictor = candidate(path_utils.serving_model_dir(uris["model"]))
         pushed = call.inputs["pushed_model"]
         version = pushed.get_string_custom_property("pushed_version")
         survey = storage.join(uris["transform_graph"], SURVEY_FILE)

@@ -36,7 +36,8 @@ from modules.task.inputs import SURVEY_FILE, Inputs, Survey
 from modules.tensors import missing_value
 
 _TEXT_FOLDER = "text"
-_PIECE_ROWS = 16_384
+# A call of the graph costs milliseconds whatever its size, and tens of bytes for each value.
+_PIECE_VALUES = 2**19
 # Of text and lists. Their terms take a hundred times as much on the way through the graph.
 _PIECE_BYTES, _ANALYSED_BYTES = 2**20, 8 * 2**20
 
@@ -136,12 +137,14 @@ class _TransformShard:
     ) -> None:
         self._task, self._output_uri, self._columns_uri = task, output_uri, columns_uri
         self._graph = _load_graph(graph_uri, task, inputs)
+        width = len(task.learning_columns) + sum(inputs.lengths.values())
+        self._piece_rows = math.ceil(_PIECE_VALUES / width)
 
     def __call__(self, shard: str) -> None:
         rows = examples.read_rows(shard, [*self._task.learning_columns])
         # Shuffled here, so that the first rows of every shard are a fair sample.
         rows = rows.take(examples.shuffled_order(shard, len(rows)))
-        pieces = examples.pieces(rows, _PIECE_ROWS, _PIECE_BYTES)
+        pieces = examples.pieces(rows, self._piece_rows, _PIECE_BYTES)
         batches = list(in_threads(self._graph, pieces))
         path = feature_shards.named_after(shard, self._columns_uri)
         feature_shards.write(path, batches)

@@ -49,7 +49,8 @@ def write(path: str, batches: Iterable[pa.RecordBatch]) -> None:
 
 def read(path: str, start: int = 0, stop: float = math.inf) -> pa.RecordBatch:
     """Batches past `stop` are not unpacked."""
-    file, batches, rows = pa.ipc.open_file(storage.read_bytes(path)), [], 0
+    file, rows = pa.ipc.open_file(storage.read_bytes(path)), 0
+    batches: list[pa.RecordBatch] = []
     while rows < stop and len(batches) < file.num_record_batches:
         batches.append(file.get_batch(len(batches)))
         rows += batches[-1].num_rows

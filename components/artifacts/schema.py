@@ -21,6 +21,7 @@ SCHEMA_FILE = "schema.pbtxt"
 _RANGE_MARGIN = 10
 _MAX_LISTED_VALUES = 30
 _MIN_LISTED_SHARE = 0.8
+_VALIDATED_AT_ONCE = 100
 
 
 def to_text(schema: Schema) -> str:
@@ -104,7 +105,20 @@ def amend(reviewed: Schema, proposed: Schema, at_fault: set[str]) -> Schema:
 
 
 def validate(described: StatisticsList, schema: Schema) -> anomalies_pb2.Anomalies:
-    return tfdv.validate_statistics(described, schema)
+    """A few columns at a time, since TFDV copies the whole schema for each one."""
+    columns, rules = statistics.by_column(described), {rule.name: rule for rule in schema.feature}
+    names, anomalies = sorted({*columns, *rules}), anomalies_pb2.Anomalies()
+    part, own = StatisticsList.FromString(described.SerializeToString()), Schema()
+    own.CopyFrom(schema)
+    for start in range(0, len(names), _VALIDATED_AT_ONCE):
+        some = names[start : start + _VALIDATED_AT_ONCE]
+        for held, whole in ((part.datasets[0].features, columns), (own.feature, rules)):
+            del held[:]
+            held.extend(whole[name] for name in some if name in whole)
+        anomalies.ClearField("dataset_anomaly_info")
+        anomalies.MergeFrom(tfdv.validate_statistics(part, own))
+    anomalies.baseline.CopyFrom(schema)
+    return anomalies
 
 
 def describe(

@@ -159,7 +159,8 @@ def _sums(all_truth: _Truth, scores: Mapping[str, Scores], target: Target) -> Su
 def _moments(values: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """What `metrics.mean` takes."""
     weighted = weights * values
-    products = [(a * b).sum() for a, b in ((weighted,) * 2, (weighted, weights), (weights,) * 2)]
+    pairs = (weighted, weighted), (weighted, weights), (weights, weights)
+    products = [np.einsum("i,i", *pair) for pair in pairs]
     return np.array([len(values), weights.sum(), weighted.sum(), *products])
 
 

@@ -1,12 +1,14 @@
 """The one predictor, behind evaluation and batch, HTTP and streaming prediction."""
 
+import functools
+
 import numpy as np
 import pyarrow as pa
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
 from components.artifacts import examples, graph_inputs, survey
-from components.artifacts.versions import damaged, read_card, require_whole
+from components.artifacts.versions import damaged, model_id, read_card, require_whole
 from components.base import storage
 from components.base.threads import in_threads
 from components.prediction import explaining
@@ -15,7 +17,7 @@ from modules.model.card import DEFAULT_SIGNATURE
 from modules.task import PROBABILITIES, PROBABILITY
 
 # These keep a call's activations in the processor's cache, and bound their memory.
-_MOST_ROWS, _LEAST_ROWS, _MOST_VALUES, _MOST_TEXT_BYTES = 8192, 256, 2**19, 2**20
+_MOST_ROWS, _LEAST_ROWS, _MOST_VALUES, _MOST_TEXT_BYTES = 8192, 1024, 2**19, 2**20
 
 
 class Predictor:
@@ -100,3 +102,13 @@ class Predictor:
         inputs[key] = tf.constant(b"", shape=[rows])
         outputs = self.signatures[DEFAULT_SIGNATURE](**inputs)
         return {name: values for name, values in outputs.items() if name != key}
+
+
+def candidate(model_dir: str) -> Predictor:
+    """The steps after the Trainer each use its model. In one process they load it once."""
+    return _last_loaded(storage.shown(model_dir), model_id(model_dir))
+
+
+@functools.lru_cache(maxsize=1)
+def _last_loaded(model_dir: str, _content: str) -> Predictor:
+    return Predictor(model_dir)

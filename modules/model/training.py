@@ -26,6 +26,10 @@ REFIT_LENGTH = 1.2
 # as does a small one after a warm start.
 CATCH_UP_LENGTH = 0.3
 BATCH_ROWS = 512
+# Each time that the rows quadruple from here, the batch doubles: a step costs less for each row.
+GROWTH_ROWS, MOST_GROWTH = 75_000, 16
+# A step's time grows with the dense values in its batch, so a wide table's batch has few rows.
+BATCH_VALUES, LEAST_BATCH_ROWS = 2**18, 32
 SHORTEST_ROUND = 10
 # A round is this share of the steps before it.
 ROUND_GROWTH = 0.15
@@ -115,6 +119,18 @@ def _train_until_no_gain(loop: "Loop", epoch: int, most_steps: int) -> None:
     model.set_weights(best_weights)
 
 
+def _batch_rows(data: TrainingData, usual: int, for_fixed_steps: bool) -> int:
+    sample = data.fit.first
+    room = sample.rows_within(BATCH_BYTES)
+    if for_fixed_steps:
+        return min(usual, room)
+    dense = [values for values in sample.columns.values() if isinstance(values, tf.Tensor)]
+    width = sum(math.prod(values.shape[1:]) for values in dense)
+    growth = 2 ** math.floor(math.log(max(1, data.rows / GROWTH_ROWS), 4))
+    narrow_enough = max(LEAST_BATCH_ROWS, BATCH_VALUES // max(1, width))
+    return int(min(usual * min(growth, MOST_GROWTH), narrow_enough, room))
+
+
 def _falling_rates(steps: int) -> np.ndarray:
     """Falling to zero in the second half settles the weights, as averaging them does."""
     return np.minimum(1.0, np.linspace(2, 0, steps, endpoint=False))
@@ -135,12 +151,15 @@ class Loop:
         self.model, self._earlier_steps = model, earlier_steps or 0
         self.history = History(warm_start=earlier_steps is not None)
         self.steps = 0
-        self._target, self._data, self._settings = target, data, settings
+        self._target, self._data = target, data
         usual_rows = BATCH_ROWS // 2 if data.rows <= SMALL_TABLE_ROWS else BATCH_ROWS
-        fitting_rows = min(usual_rows, data.fit.first.rows_within(BATCH_BYTES))
+        fitting_rows = _batch_rows(data, usual_rows, settings.max_steps is not None)
         self.batch_size = settings.batch_size or fitting_rows
+        growth = 1 if settings.batch_size else max(1, fitting_rows / usual_rows)
+        # A larger batch has a steadier gradient, which bears a longer step.
+        self._rate = settings.learning_rate * math.sqrt(growth)
         # Rows so long that few fit in a batch make each step slow, and teach much in it.
-        self.step_share = fitting_rows / usual_rows
+        self.step_share = min(1, fitting_rows / usual_rows) / growth
         self._learn_from(data.fit)
         self._validation = list(data.validation.slices())
         if not model.built:
@@ -172,7 +191,7 @@ class Loop:
     def run(self, rate_shares: np.ndarray) -> float:
         """Takes one step for each share of the learning rate, and returns the mean loss."""
         self.steps += len(rate_shares)
-        rates, total = (self._settings.learning_rate * rate_shares).astype(np.float32), 0.0
+        rates, total = (self._rate * rate_shares).astype(np.float32), 0.0
         while len(rates):
             if not len(self._plan):
                 self._rows, self._plan = next(self._batches)

@@ -1,13 +1,14 @@
 """Features and model for birth weight."""
 
 import functools
+from collections.abc import Callable
 
 import keras
 import tensorflow as tf
 import tensorflow_transform as tft
 
 from modules.blueprint import Blueprint
-from modules.tensors import Tensors, fold_boolean, fold_category, per_distinct
+from modules.tensors import Tensors, fold_boolean, fold_category
 
 RACES = {
     1: "White",
@@ -54,11 +55,6 @@ def preprocess_fn(inputs: Tensors) -> Tensors:
     weeks = tf.where(weeks_known, weeks, tft.mean(known_weeks))
     shortest, longest = tft.min(known_weeks), tft.max(known_weeks)
 
-    categories = {
-        "mother_race": per_distinct(inputs["mother_race"], race_label),
-        "is_male": per_distinct(inputs["is_male"], fold_boolean),
-        "is_multiple": tf.where(inputs["plurality"] > 1, "true", "false"),
-    }
     return {
         "mother_age_normalized": tf.math.divide_no_nan(age - mean_age, tft.var(known_ages) ** 0.5),
         "mother_age_log": tf.math.log(age),
@@ -68,14 +64,21 @@ def preprocess_fn(inputs: Tensors) -> Tensors:
         "gestation_weeks_scaled": tf.math.divide_no_nan(weeks - shortest, longest - shortest),
         "mother_age_missing": tf.cast(~age_known, tf.float32),
         "gestation_weeks_missing": tf.cast(~weeks_known, tf.float32),
-        **{f"{name}_index": _index(values, name) for name, values in categories.items()},
+        "mother_race_index": _index("mother_race", inputs["mother_race"], race_label),
+        "is_male_index": _index("is_male", inputs["is_male"], fold_boolean),
+        "is_multiple_index": _index("is_multiple", inputs["plurality"] > 1, tf.strings.as_string),
     }
 
 
-def _index(values: tf.Tensor, name: str) -> tf.Tensor:
+def _index(name: str, values: tf.Tensor, spell: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+    # Work on strings is slow, so it is done once for each distinct value.
+    distinct, places, counts = tf.unique_with_counts(values)
+    labels = spell(distinct)
     # Exact for so few values, and it shares the other analyzers' pass instead of adding its own.
-    vocabulary = tft.experimental.approximate_vocabulary(values, top_k=100, vocab_filename=name)
-    return tft.apply_vocabulary(values, vocabulary, num_oov_buckets=1)
+    vocabulary = tft.experimental.approximate_vocabulary(
+        labels, top_k=100, vocab_filename=name, weights=tf.cast(counts, tf.float32)
+    )
+    return tft.apply_vocabulary(tf.gather(labels, places), vocabulary, num_oov_buckets=1)
 
 
 def build_model(blueprint: Blueprint) -> keras.Model:

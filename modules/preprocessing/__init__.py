@@ -5,6 +5,7 @@ graph does not grow with a table's width, and one pass over the data does.
 """
 
 import itertools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import tensorflow as tf
@@ -17,7 +18,13 @@ from modules.preprocessing.edges import QUANTILES, quantile_edges
 from modules.task.columns import Features
 from modules.task.learning import TransformSection
 from modules.task.section import LIST_KINDS
-from modules.tensors import Tensors, fold_boolean, fold_category, per_distinct, with_size
+from modules.tensors import (
+    Tensors,
+    fold_boolean,
+    fold_category,
+    per_distinct,
+    with_size,
+)
 
 NUMBERS, RANKS, MISSING = "numbers", "numbers_rank", "numbers_missing"
 CATEGORIES, CROSSES, TERMS, WORDS = "categories", "crosses", "terms", "words"
@@ -61,15 +68,20 @@ def preprocess(features: Features, inputs: Tensors, settings: TransformSection) 
         scaled = scale_numbers(tf.concat(vectors, axis=1))[NUMBERS]
         outputs[VECTORS] = tf.concat([scaled, tf.cast(tf.concat(missing, 1), tf.float32)], axis=1)
     if items:
-        indices = _vocabulary_indices(items.tokens.values, SETS)
+        indices = _vocabulary_indices(*tf.unique(items.tokens.values), SETS)
         outputs[SETS] = items.tokens.with_values(indices)
 
     folds = {"category": fold_category, "boolean": fold_boolean}
-    folded = [per_distinct(stacked(kind), fold) for kind, fold in folds.items() if named(kind)]
     categorical = named("category") + named("boolean")
-    if folded:
-        tokens = _prefixes(categorical) + tf.concat(folded, axis=1)
-        outputs[CATEGORIES] = _vocabulary_indices(tokens, CATEGORIES)
+    if categorical:
+        tokens, places = [], []
+        for kind in filter(named, folds):
+            own_tokens, own_places = _distinct_cells(stacked(kind), named(kind), folds[kind])
+            places.append(own_places + sum(map(tf.size, tokens)))
+            tokens.append(own_tokens)
+        outputs[CATEGORIES] = _vocabulary_indices(
+            tf.concat(tokens, axis=0), tf.concat(places, axis=1), CATEGORIES
+        )
 
     if named("text") and settings.text == "tutorial":
         outputs[WORDS] = text.hashed_words(stacked("text"))
@@ -179,9 +191,25 @@ def _prefixes(names: list[str]) -> tf.Tensor:
     return tf.constant([f"{' '.join(name.split())}=" for name in names])
 
 
-def _vocabulary_indices(tokens: tf.Tensor, name: str) -> tf.Tensor:
-    """One vocabulary of `column=value`. A value seen once, or never, gets the last index."""
-    distinct, places, counts = tf.unique_with_counts(tf.reshape(tokens, [-1]))
+def _distinct_cells(
+    cells: tf.Tensor, names: list[str], fold: Callable[[tf.Tensor], tf.Tensor]
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Tokens of `column=value`, and each cell's place among them. Work on strings is slow."""
+    values, ids = tf.unique(tf.reshape(cells, [-1]), tf.int64)
+    width = len(names)
+    pairs = tf.reshape(ids, [-1, width]) * width + tf.range(width, dtype=tf.int64)
+    distinct, places = tf.unique(tf.reshape(pairs, [-1]))
+    tokens = tf.gather(_prefixes(names), distinct % width) + tf.gather(
+        fold(values), distinct // width
+    )
+    return tokens, tf.reshape(places, [-1, width])
+
+
+def _vocabulary_indices(tokens: tf.Tensor, places: tf.Tensor, name: str) -> tf.Tensor:
+    """Of the `tokens` at `places`, in one vocabulary. One seen once, or never, gets the last."""
+    distinct, merged = tf.unique(tokens)
+    places = tf.gather(merged, places)
+    counts = tf.math.unsorted_segment_sum(tf.ones_like(places), places, tf.size(distinct))
     # Beam counts value by value, so it is spared the lone values of a batch that has very many.
     counted = (counts > 1) | (tf.size(distinct) < _CROWDED_BATCH)
     vocabulary = tft.vocabulary(
@@ -195,7 +223,7 @@ def _vocabulary_indices(tokens: tf.Tensor, name: str) -> tf.Tensor:
     indices = tft.apply_vocabulary(distinct, vocabulary, num_oov_buckets=1)
     # An empty vocabulary's file has one line.
     size = tf.maximum(tft.experimental.get_vocabulary_size_by_name(name), 1) + 1
-    return with_size(tf.gather(indices, tf.reshape(places, [-1, *tokens.shape[1:]])), size)
+    return with_size(tf.gather(indices, places), size)
 
 
 def _hashed_crosses(crosses: list[list[tf.Tensor]]) -> tf.Tensor:
