@@ -24,6 +24,7 @@ COPY --from=beam /opt/apache/beam /opt/apache/beam
 ENV PATH=/opt/tfxpress/bin:$PATH \
     PYTHONUNBUFFERED=1 \
     KERAS_BACKEND=tensorflow \
+    GCS_READ_CACHE_BLOCK_SIZE_MB=16 \
     TF_CPP_MIN_LOG_LEVEL=1 \
     RUN_PYTHON_SDK_IN_DEFAULT_ENVIRONMENT=1
 WORKDIR /srv

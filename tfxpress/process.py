@@ -42,6 +42,8 @@ def restored() -> Iterator[None]:
         gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
         os.environ.pop("TF_USE_LEGACY_KERAS", None)
         os.environ["KERAS_BACKEND"] = "tensorflow"
+        # TensorFlow fills a buffer of this size, 64 by default, for each gs:// file that it opens.
+        os.environ.setdefault("GCS_READ_CACHE_BLOCK_SIZE_MB", "16")
         credentials.anchor_paths()
         yield
 

@@ -1,14 +1,15 @@
 """The one place where a Beam pipeline is made."""
 
+import os
 import pickle
 import uuid
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import apache_beam as beam
-from apache_beam.options.pipeline_options import StandardOptions
+from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions, StandardOptions
 
-from components.base import storage
+from components.base import image, storage
 from components.base.private import beam_internals
 
 
@@ -19,7 +20,19 @@ def beam_pipeline(flags: Sequence[str]) -> beam.Pipeline:
     # DirectRunner is the same engine, after an attempt to download Prism.
     if (standard.runner or "direct").lower() in ("direct", "directrunner"):
         standard.runner = "FnApiRunner"
-    return beam.Pipeline(options=options)
+    pipeline = beam.Pipeline(options=options)
+    if not workers_here(options) and not standard.streaming:
+        wanted = pipeline | "CodeVersion" >> beam.Create([image.code_version()])
+        _ = wanted | "CheckImage" >> beam.Map(image.image_check())
+    return pipeline
+
+
+def workers_here(options: PipelineOptions) -> int | None:
+    """None if the workers are a service's, such as Dataflow's."""
+    runner = options.view_as(StandardOptions).runner or "direct"
+    if not runner.lower().removesuffix("runner").endswith(("direct", "fnapi")):
+        return None
+    return options.view_as(DirectOptions).direct_num_workers or os.cpu_count() or 1
 
 
 def computed(

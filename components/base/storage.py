@@ -12,15 +12,18 @@ from tensorflow.io import gfile
 from components.base.locations import is_remote
 
 join = posixpath.join
+_READ_BYTES = 16 * 2**20
 
 
 def read_bytes(path: str) -> bytes:
     with gfile.GFile(path, "rb") as file:
-        return bytes(file.read())
+        # A read of everything would first ask for the size.
+        return b"".join(iter(lambda: file.read(_READ_BYTES), b""))
 
 
 def write_bytes(path: str, content: bytes) -> None:
-    gfile.makedirs(posixpath.dirname(path))
+    if not is_remote(path):  # An object store has no folders.
+        gfile.makedirs(posixpath.dirname(path))
     with gfile.GFile(path, "wb") as file:
         file.write(content)
 

@@ -89,8 +89,8 @@ def _explain(error: Exception, service: Service) -> TfxpressError:
         return InputError(f"BigQuery stopped the query: {detail} Raise cloud.max_gb_billed.")
     if shows(("session expired",)):
         return InputError(
-            "BigQuery ends a read after six hours. Share the work among more workers, with "
-            "--direct_num_workers or on Dataflow, or read fewer rows."
+            "BigQuery ends a read after six hours, and the rows had not all arrived. Read fewer, "
+            "or run nearer to the data, on Vertex AI or Dataflow."
         )
     if isinstance(error, api.Forbidden):
         return InputError(f"{service.name} denied permission: {detail} Grant {service.roles}.")

@@ -5,6 +5,7 @@ import dataclasses
 import glob
 import os
 import posixpath
+import shutil
 import tempfile
 import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -24,15 +25,11 @@ from components.prediction.transforms import pipeline_for, run_to_end
 from components.prediction.version import ModelVersion
 from components.sources import BIGQUERY_SCHEME, is_bigquery
 from components.sources.base import Chunk, Source, reject_lines
-from modules.errors import InputError, TfxpressError
+from modules.errors import InputError
 
 _REJECTS = ".rejects"
-_MOST_FILES_IN_A_LOAD = 10_000
+_LOAD_COMMAND = "bq load --source_format=PARQUET --parquet_enable_list_inference"
 _VALUES_IN_A_SHARD = 2_000_000
-
-
-class _NotLoadedError(Exception):
-    """The shards in the bucket are all that there is of a job that may have run for hours."""
 
 
 class _Shards(NamedTuple):
@@ -60,20 +57,31 @@ def predict(
     source.announce(note)
     suffix = ".parquet" if is_bigquery(output) else _suffix(output)
     encode = for_bigquery if is_bigquery(output) else FORMATS[suffix].encode
-    with _staging_folder(pipeline, output) as staging:
+    staging = _staging_folder(pipeline, output)
+    with contextlib.ExitStack() as cleanup:
+        cleanup.callback(_remove, staging)
         total = _add_steps(pipeline, source, model, _Shards(staging, suffix, encode))
         run_to_end(pipeline, note)
         account = Account.model_validate_json(storage.read_bytes(total))
         account.require_usable(model, source.location)
         paths, listed = _listed(staging, suffix), rejects_path(output)
-        if account.rejected:
-            with whole_file(listed) as partial, partial.open("wb") as file:
-                file.writelines(_contents(_listed(staging, _REJECTS)))
-        if is_bigquery(output):
-            _load_table(source, paths, output)
-        else:
-            with whole_file(output) as partial, partial.open("wb") as file:
-                FORMATS[suffix].join(model.schema, _contents(paths), file)
+        if is_bigquery(output) and not paths:
+            raise InputError(f"{source.location} has no rows, so {output} was left as it is.")
+        try:
+            if account.rejected:
+                with whole_file(listed) as partial, partial.open("wb") as file:
+                    file.writelines(_contents(_listed(staging, _REJECTS)))
+            if is_bigquery(output):
+                _load_table(source, paths, output)
+            else:
+                with whole_file(output) as partial, partial.open("wb") as file:
+                    FORMATS[suffix].join(model.schema, _contents(paths), file)
+        except BaseException:
+            # A local file's shards would go on filling the disk that had no room for it.
+            if is_remote(output) or is_remote(staging):
+                cleanup.pop_all()
+                note(_kept(staging, suffix, output))
+            raise
         if not account.rejected and gfile.exists(listed):
             gfile.remove(listed)  # It described the output that has just been replaced.
     return account
@@ -145,23 +153,25 @@ def _listed(folder: str, suffix: str) -> list[str]:
 def _load_table(source: Source, paths: Sequence[str], table: str) -> None:
     from components.sources.bigquery.output import load_table  # Google's client is slow to load.
 
-    if not paths:
-        raise InputError(f"{source.location} has no rows, so {table} was left as it is.")
+    # A load may name only 10,000 files, but a pattern may match millions.
     pattern = storage.join(posixpath.dirname(paths[0]), "*.parquet")
-    by_pattern = is_remote(pattern) and len(paths) > _MOST_FILES_IN_A_LOAD
-    try:
-        load_table(source.task, [pattern] if by_pattern else paths, table)
-    except TfxpressError as error:
-        if not is_remote(pattern):
-            raise
-        raise _NotLoadedError(
-            f"{error}\nThe predictions are kept as {pattern}. Load them with `bq load"
-            " --source_format=PARQUET --parquet_enable_list_inference`, and then delete them."
-        ) from None
+    load_table(source.task, [pattern] if is_remote(pattern) else paths, table)
 
 
-@contextlib.contextmanager
-def _staging_folder(pipeline: beam.Pipeline, output: str) -> Iterator[str]:
+def _kept(staging: str, suffix: str, output: str) -> str:
+    """The shards are all that there is of a job that may have run for hours."""
+    which = "them" if is_remote(staging) else "each"  # bq takes no pattern of local files.
+    how = f" Load {which} with `{_LOAD_COMMAND}`." if is_bigquery(output) else ""
+    if is_remote(staging):
+        return f"The predictions are kept as {staging}/*{suffix}.{how}"
+    for parent in (os.getcwd(), Path.home()):  # A command's temporary files end with it.
+        with contextlib.suppress(OSError):
+            folder = shutil.move(staging, os.path.join(parent, f"predictions-{staging[-8:]}"))
+            return f"The predictions are kept as {folder}/*{suffix}.{how}"
+    return "The predictions could not be kept in this folder or your home folder."
+
+
+def _staging_folder(pipeline: beam.Pipeline, output: str) -> str:
     """Where workers can write. The system's temporary folder may be memory, so it comes last."""
     parent = pipeline.options.view_as(GoogleCloudOptions).temp_location
     if not parent:
@@ -172,15 +182,12 @@ def _staging_folder(pipeline: beam.Pipeline, output: str) -> Iterator[str]:
             os.makedirs(folder)
         except (PermissionError, NotADirectoryError, FileExistsError) as error:
             raise InputError(f"{parent}: {error.strerror}. Write to another folder.") from None
-    is_kept = False
-    try:
-        yield folder
-    except _NotLoadedError as error:
-        is_kept = True
-        raise InputError(str(error)) from None
-    finally:
-        if not is_kept and gfile.exists(folder):
-            gfile.rmtree(folder)
+    return folder
+
+
+def _remove(folder: str) -> None:
+    if gfile.exists(folder):
+        gfile.rmtree(folder)
 
 
 def _contents(paths: Iterable[str]) -> Iterator[bytes]:

@@ -25,6 +25,16 @@ from modules.task import Task
 DEAD_LETTERS = "dead_letters"
 # Without a time, a batch ends with its bundle, which in a stream is often one message.
 _BATCH_SECONDS = 0.2
+_OF_A_STREAM_ALONE = (
+    "--streaming",
+    "--job_name",
+    "--update",
+    "--transform_name_mapping",
+    "--create_from_snapshot",
+    "--template_location",
+    "--enable_streaming_engine",
+    "--dataflow_service_option",
+)
 
 
 def pipeline_for(task: Task, flags: Sequence[str], locations: Iterable[str]) -> beam.Pipeline:
@@ -57,6 +67,13 @@ def run_to_end(pipeline: beam.Pipeline, note: Callable[[str], None]) -> None:
         note(f"Cancelling it. Should that fail, run `{job_command(pipeline, 'cancel', job)}`.")
         job.cancel()
         raise
+
+
+def try_image(task: Task, flags: Sequence[str], note: Callable[[str], None]) -> None:
+    """A batch job of only the image's check. It can fail, where a stream would retry for ever."""
+    trial = pipeline_for(task, [one for one in flags if not one.startswith(_OF_A_STREAM_ALONE)], ())
+    note("A short job first checks that the image holds this version of tfxpress.")
+    run_to_end(trial, note)
 
 
 def job_command(pipeline: beam.Pipeline, action: str, job: Any) -> str:

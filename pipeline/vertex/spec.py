@@ -15,6 +15,7 @@ from tfx.orchestration.kubeflow.v2.kubeflow_v2_dag_runner import (
 )
 from tfx.orchestration.pipeline import Pipeline
 
+from components.base.image import code_version
 from components.base.step import ADDED_STEP_PARAMETER
 from components.cloud import dataflow, vertex
 from modules.errors import InputError, suggestion
@@ -74,7 +75,7 @@ def compile_job(
 
 
 def _prepare_containers(job: dict[str, Any], may_cache: bool) -> None:
-    version = entry.code_version()
+    version = code_version()
     # A container's variables are part of its cache key. Vertex's entries never expire, so without
     # this one they would outlive the artifacts that a bucket's lifecycle rule deletes.
     month = {"TFXPRESS_CACHE_MONTH": time.strftime("%Y-%m", time.gmtime())} if may_cache else {}

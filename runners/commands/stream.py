@@ -103,7 +103,12 @@ def _locally(arguments: argparse.Namespace, choice: Choice, terminal: Terminal) 
 def _on_dataflow(arguments: argparse.Namespace, choice: Choice, terminal: Terminal) -> None:
     with fast_imports():
         from components.cloud.dataflow import names_dataflow
-        from components.prediction.transforms import add_stream, job_command, pipeline_for
+        from components.prediction.transforms import (
+            add_stream,
+            job_command,
+            pipeline_for,
+            try_image,
+        )
 
     if not names_dataflow(checked_beam_flags(arguments)):
         raise InputError(
@@ -119,6 +124,7 @@ def _on_dataflow(arguments: argparse.Namespace, choice: Choice, terminal: Termin
     pipeline = pipeline_for(task, [*arguments.beam_flags, "--streaming"], folders)
     source, _, _ = _connect(arguments, task.name, Ends(terminal), terminal)
     add_stream(pipeline, model, source, arguments.output, arguments.dead_letter, log)
+    try_image(task, arguments.beam_flags, terminal.note)
     job = pipeline.run()
     terminal.say(
         f"Dataflow job {job.job_id()} is streaming with version {model.version} of {task.name}. "

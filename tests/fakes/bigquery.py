@@ -90,6 +90,8 @@ class FakeBigQuery:
         self.refusal = None  # Answers every REST request.
         self.storage_refusal = None  # A status code and a message.
         self.break_after_pages = None
+        self.most_streams = 4
+        self.before_page = lambda context: None
         self.bytes_per_value = 8
         self.max_anonymous_rows = None  # Stands for the 10 GB limit.
         self._clock = itertools.count(1_700_000_000_000)
@@ -286,7 +288,7 @@ class FakeBigQuery:
             arrow_schema={"serialized_schema": rows.schema.serialize().to_pybytes()}
         )
         # An empty table has no streams; the last stream of any other holds no rows.
-        count = min(request.max_stream_count or MAX_STREAMS, 4) if len(rows) else 0
+        count = min(request.max_stream_count or MAX_STREAMS, self.most_streams) if len(rows) else 0
         size = -(-len(rows) // max(1, count - 1))
         for index in range(count):
             name = f"{request.parent}/locations/eu/sessions/s/streams/{len(self.streams)}"
@@ -298,6 +300,7 @@ class FakeBigQuery:
         self.offsets.append(request.offset)
         rows, codec = self.streams[request.read_stream]
         for index, page in enumerate(rows.slice(request.offset).to_batches(PAGE_ROWS)):
+            self.before_page(context)
             if index == self.break_after_pages:
                 context.abort(grpc.StatusCode.UNAVAILABLE, "connection reset")
             if not len(page):

@@ -16,6 +16,7 @@ from grpc import StatusCode
 from kfp.pipeline_spec import pipeline_spec_pb2 as kfp
 
 from components.artifacts import schema
+from components.base import image
 from components.cloud import dataflow
 from components.cloud.registry import register_version
 from components.cloud.vertex import resource_id
@@ -193,7 +194,7 @@ def test_a_step_runs_only_in_an_image_that_suits_it(compiled, monkeypatch):
     monkeypatch.setattr("tensorflow.config.list_physical_devices", lambda _: [])
     with pytest.raises(SystemExit, match="finds no GPU"):
         start()
-    monkeypatch.setattr(entry, "_SHARED_CODE", entry._SHARED_CODE[1:])
+    monkeypatch.setattr(image, "_SHARED_CODE", image._SHARED_CODE[1:])
     with pytest.raises(SystemExit, match="Build the image from the code that submits"):
         start()
     assert started == ["tfx.orchestration.kubeflow.v2.container.kubeflow_v2_run_executor"]

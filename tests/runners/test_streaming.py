@@ -18,6 +18,7 @@ from modules.task.loading import load_task
 from runners.streaming.lines import read_messages
 from runners.streaming.pubsub import PubSub
 from tests.fakes import pubsub
+from tests.fakes.dataflow import FLAGS, FakeDataflowRunner
 from tests.support.prediction import BIRTH, command, give_input, json_lines, loaded
 from tests.support.runs import TFXPRESS
 
@@ -155,6 +156,16 @@ def test_mistakes_are_refused_before_a_message_is_taken(stream, capfd, words, me
     stream.fake.put(stream.rows, [birth("a")])
     assert command(*stream.words, *words.split()) == 2
     assert message in capfd.readouterr().err and stream.subscription.deliveries == 0
+
+
+def test_no_stream_starts_in_an_image_of_another_version(stream, capfd, monkeypatch):
+    jobs = []
+    monkeypatch.setattr(FakeDataflowRunner, "on_submit", jobs.append)
+    monkeypatch.setattr(FakeDataflowRunner, "image_version", "0123")
+    monkeypatch.setattr("components.prediction.transforms.is_remote", lambda _: True)
+    assert command(*stream.words, *FLAGS) == 2
+    assert "the image holds 0123" in capfd.readouterr().err
+    assert [job.get("streaming") for job in jobs] == [None]
 
 
 def test_a_dead_letter_topic_is_required(stream, capfd):

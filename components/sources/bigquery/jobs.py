@@ -1,19 +1,19 @@
 """Runs a query under a cost cap, and streams its result as Arrow."""
 
 import datetime
+import time
 import uuid
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
-from google.api_core import exceptions, retry
 from google.cloud import bigquery
 
 from components.cloud.clients import REQUEST_SECONDS, bigquery_client, bigquery_read_client
 from components.cloud.errors import BIGQUERY, BIGQUERY_STORAGE, explained
 from components.sources.base import CHUNK_BYTES, CHUNK_ROWS
 from components.sources.bigquery.sql import whole_table
+from components.sources.bigquery.streams import Stream, read_streams
 from modules.errors import InputError
 from modules.task.cloud import Cloud
 
@@ -24,37 +24,7 @@ BYTES_PER_STREAM = 4 * CHUNK_BYTES
 _MAX_STREAMS = 1000
 _GB = 10**9
 _RESULT_LIFETIME = datetime.timedelta(days=1)
-_RECONNECT = retry.Retry(retry.if_exception_type(exceptions.ServiceUnavailable), timeout=600)
-
-
-@dataclass(frozen=True)
-class Stream:
-    """One share of a table."""
-
-    name: str
-    index: int
-    schema: pa.Schema
-    # Fixed in advance, so that a retried read cuts the same batches whatever its pages are.
-    batch_rows: int
-
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        pending: list[pa.RecordBatch] = []
-        held = 0
-        with explained(BIGQUERY_STORAGE), bigquery_read_client() as client:
-            # After a broken connection the library resumes from the offset that it has reached.
-            for page in client.read_rows(self.name, retry=_RECONNECT):
-                if not page.row_count:  # It reports only progress or throttling.
-                    continue
-                content = pa.py_buffer(page.arrow_record_batch.serialized_record_batch)
-                batch = pa.ipc.read_record_batch(content, self.schema)
-                while batch.num_rows:
-                    pending.append(batch.slice(0, self.batch_rows - held))
-                    batch, held = batch.slice(len(pending[-1])), held + len(pending[-1])
-                    if held == self.batch_rows:
-                        yield _joined(pending)
-                        pending, held = [], 0
-        if pending:
-            yield _joined(pending)
+_SESSION_SECONDS = 6 * 3600
 
 
 class Jobs:
@@ -125,9 +95,9 @@ class Jobs:
                 self.client.update_table(table, ["expires"], **CALL)
         return table
 
-    def streams(self, table: Any, columns: Sequence[str] = ()) -> list[Stream]:
-        """Of the columns that are named, or else of all. An empty table has none."""
-        size = table.num_bytes or 0
+    def streams(self, table: Any, columns: Sequence[str] = (), size: int = 0) -> list[Stream]:
+        """Of the named columns, which hold `size` bytes, or else of all. None without rows."""
+        size = size or table.num_bytes or 0
         count = 1 + max(table.num_rows // ROWS_PER_STREAM, size // BYTES_PER_STREAM)
         wanted = {
             "table": table.to_bqstorage(),
@@ -149,15 +119,10 @@ class Jobs:
         fitting = CHUNK_BYTES * table.num_rows // max(1, size)
         batch_rows = max(1, min(CHUNK_ROWS, fitting))
         return [
-            Stream(stream.name, index, schema, batch_rows)
+            Stream(stream.name, index, schema, batch_rows, time.time() + _SESSION_SECONDS / 2)
             for index, stream in enumerate(session.streams)
         ]
 
     def batches(self, table: Any) -> Iterator[pa.RecordBatch]:
         """The whole table, in this process."""
-        for stream in self.streams(table):
-            yield from stream.batches()
-
-
-def _joined(pages: list[pa.RecordBatch]) -> pa.RecordBatch:
-    return pa.Table.from_batches(pages).combine_chunks().to_batches()[0]
+        return (batch.rows for batch in read_streams(self.streams(table)))

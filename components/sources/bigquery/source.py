@@ -1,4 +1,4 @@
-"""Rows from BigQuery: it runs the task's query, and each stream of the result is one part."""
+"""Rows from BigQuery: it runs the task's query, and workers share the result's streams."""
 
 import functools
 import hashlib
@@ -13,7 +13,8 @@ import pyarrow as pa
 from components.sources.base import Chunk, Source
 from components.sources.bigquery import sql
 from components.sources.bigquery.columns import arrow_schema, cleaned, leaves
-from components.sources.bigquery.jobs import Jobs, Stream
+from components.sources.bigquery.jobs import Jobs
+from components.sources.bigquery.streams import Stream, read_streams
 from components.sources.bigquery.window import latest_partitions
 from components.sources.locations import BIGQUERY_SCHEME
 from components.sources.sql.kinds import kind_of
@@ -45,7 +46,7 @@ class _Plan(NamedTuple):
 
 @dataclass(frozen=True)
 class _Share:
-    stream: Stream
+    streams: Sequence[Stream]
     computed: Sequence[str]
 
 
@@ -70,8 +71,8 @@ class BigQuerySource(Source):
         jobs = Jobs(self.task.cloud)
         return _version(jobs, self._plan(jobs).select)
 
-    def parts(self) -> Sequence[_Share | _Dropped]:
-        """Runs the query, if the rows need one."""
+    def parts(self, workers: int | None = 1) -> Sequence[_Share | _Dropped]:
+        """Runs the query, if the rows need one. A share for each worker, or else each stream."""
         jobs = Jobs(self.task.cloud)
         plan, counting = self._plan(jobs), self._counting(jobs)
         self._cost(jobs, plan, counting)
@@ -83,8 +84,13 @@ class BigQuerySource(Source):
         # Past the row limit, rows are neither read nor dropped.
         if counting and result.num_rows != self.task.source.limit:
             dropped = max(0, jobs.number(counting) - result.num_rows)
-        streams = jobs.streams(result, plan.schema.names if stored else ())
-        shares = [_Share(stream, plan.computed) for stream in streams]
+        if stored:
+            size = jobs.dry_run(plan.select).total_bytes_processed
+            streams = jobs.streams(stored, plan.schema.names, size)
+        else:
+            streams = jobs.streams(result)
+        count = min(workers or len(streams), len(streams))
+        shares = [_Share(streams[start::count], plan.computed) for start in range(count)]
         return [*shares, _Dropped(dropped, plan.schema)]
 
     def read_part(self, part: _Share | _Dropped) -> Iterator[Chunk]:
@@ -94,25 +100,33 @@ class BigQuerySource(Source):
                 chunk = canonical_chunk(self, nothing, chunk_id="dropped", origin=self._origin)
                 yield replace(chunk, filtered=part.rows)
             return
-        stream = part.stream
-        for index, batch in enumerate(stream.batches()):
-            first_row = stream.index * _ROW_NUMBERS_PER_STREAM + index * stream.batch_rows + 1
-            records = Records.of_batch(self._origin, batch, first_row)
+        for stream, place, rows in read_streams(part.streams):
+            first_row = stream * _ROW_NUMBERS_PER_STREAM + place * part.streams[0].batch_rows + 1
+            records = Records.of_batch(self._origin, rows, first_row)
             if part.computed:
                 records = _matched(records, part.computed)
-            chunk_id = f"{stream.index:06}-{index:06}"
+            chunk_id = f"{stream:06}-{place:06}"
             yield to_chunk(self, records, Spellings(self.task.source), chunk_id)
 
     def read(self) -> "beam.PTransform":
         """A worker runs the query: only the account that ran it may read its result."""
         import apache_beam as beam
 
-        return (
-            beam.Create([self])
-            | "Query" >> beam.FlatMap(BigQuerySource.parts)
-            | beam.Reshuffle()
-            | "ReadStreams" >> beam.FlatMap(self.read_part)
-        )
+        from components.base.beam_setup import workers_here
+
+        def expand(root: Any) -> beam.PCollection:
+            workers = workers_here(root.pipeline.options)
+            chunks = (
+                root
+                | beam.Create([self])
+                | "Query" >> beam.FlatMap(BigQuerySource.parts, workers)
+                | beam.Reshuffle()
+                | "ReadStreams" >> beam.FlatMap(self.read_part)
+            )
+            # Dataflow's shuffle holds the rows, so that slow work on them cannot outlast the read.
+            return chunks if workers else chunks | "Hold" >> beam.Reshuffle()
+
+        return beam.ptransform_fn(expand)()
 
     def query_kinds(self) -> dict[str, Kind]:
         if not self._trains_on_query:

@@ -19,12 +19,16 @@ from hypothesis import strategies as st
 
 from components.prediction import batch
 from components.prediction.formats import FORMATS, for_bigquery
-from components.prediction.transforms import run_to_end
+from components.prediction.transforms import pipeline_for, run_to_end, try_image
 from components.sources.base import CHUNK_ROWS
+from modules.errors import InputError
+from modules.task.loading import load_task
 from tests.fakes import bigquery as fake_bigquery
 from tests.fakes import storage as fake_storage
+from tests.fakes.dataflow import FLAGS, FakeDataflowRunner
 from tests.support.prediction import command, json_lines, upload
 from tests.support.runs import tfxpress
+from tfxpress.failures import explained
 
 HEADER = "uid,is_male,mother_race,mother_age,plurality,gestation_weeks\n"
 ROW = "true,1,30,1,40\n"
@@ -195,10 +199,43 @@ def test_a_failed_load_keeps_the_predictions_in_the_bucket(trained, tmp_path, mo
     ):
         fake.put("my-project.d.births", pa.table({"uid": [7]}))
         refusal = fake_bigquery.Refusal(403, "quotaExceeded", "Too many loads")
-        fake.storage = mock.Mock(**{"read.side_effect": refusal})
+        fake.storage = mock.Mock(objects=[], **{"read.side_effect": refusal})
         done = tfxpress("predict", "natality", tmp_path / "in.csv", *words)
-    assert done.returncode == 2 and "The predictions are kept as gs://" in done.stderr, done.stderr
+    assert done.returncode == 1 and "The predictions are kept as gs://" in done.stderr, done.stderr
+    assert "Too many loads" in done.stderr
     assert sum(name.endswith(".parquet") for name in bucket.objects) == 1
+
+
+@pytest.mark.parametrize(
+    ("failure", "expected"),
+    [(fake_bigquery.Refusal(403, "accessDenied", "No tables.create"), 2), (KeyboardInterrupt, 130)],
+)
+def test_a_failed_load_keeps_local_predictions(predict, tmp_path, monkeypatch, failure, expected):
+    with fake_bigquery.running(monkeypatch) as fake:
+        fake.put("my-project.d.births", pa.table({"uid": [7]}))
+        if failure is KeyboardInterrupt:
+            monkeypatch.setattr(batch, "_load_table", mock.Mock(side_effect=failure))
+        fake._load = mock.Mock(side_effect=failure)
+        words = ["--output", "bq://my-project.d.weights", "--set", "cloud.project=my-project"]
+        status, _, err = predict("in.csv", *words)
+    (shard,) = tmp_path.glob("predictions-*/*.parquet")
+    assert status == expected and f"kept as {shard.parent}/*.parquet. Load each" in err
+    assert pq.read_table(shard)["uid"].to_pylist() == ["a"]
+
+
+def test_a_dataflow_job_runs_only_in_an_image_of_its_version(monkeypatch):
+    task, jobs = load_task("natality"), []
+    monkeypatch.setattr(FakeDataflowRunner, "on_submit", jobs.append)
+    of_a_stream = [*FLAGS, "--streaming", "--update", "--job_name=live", "--network=ours"]
+    try_image(task, of_a_stream, print)
+    assert "network" in jobs[0] and not any(map(jobs[0].get, ["streaming", "update", "job_name"]))
+    monkeypatch.setattr(FakeDataflowRunner, "image_version", "0123")
+    for start in (
+        lambda: try_image(task, of_a_stream, print),
+        lambda: run_to_end(pipeline_for(task, FLAGS, ()), print),
+    ):
+        with pytest.raises(InputError, match=r"the image holds 0123\. Build the"), explained():
+            start()
 
 
 def test_ctrl_c_names_and_cancels_a_dataflow_job():

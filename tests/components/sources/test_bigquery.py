@@ -2,25 +2,34 @@
 
 import datetime
 import decimal
+import itertools
 import pickle
+import threading
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
+import apache_beam as beam
 import grpc
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
+from apache_beam.testing.util import assert_that, equal_to
 
+from components.base.beam_setup import beam_pipeline
 from components.prediction import batch
 from components.sources import open_source
 from components.sources.base import ROW_NUMBER
 from components.sources.bigquery import jobs as bigquery_jobs
+from components.sources.bigquery import streams
 from components.sources.bigquery.output import check_destination, load_table, save_extract
 from modules.errors import InputError, TfxpressError
 from modules.task import Task
 from modules.task.loading import anchor, load_task
 from runners.cli import run_command
 from tests.fakes import bigquery as fake_bigquery
+from tests.fakes import dataflow as fake_dataflow
 from tests.fakes.bigquery import Refusal
 from tests.fakes.storage import FakeStorage
 
@@ -70,7 +79,7 @@ def orders(rows=10):
 
 
 def read(task, location, purpose="training"):
-    chunks = list(open_source(task, location, purpose).chunks())
+    chunks = sorted(open_source(task, location, purpose).chunks(), key=lambda chunk: chunk.id)
     rows = pa.Table.from_batches([chunk.rows for chunk in chunks])
     return rows.drop([ROW_NUMBER]), sum(chunk.filtered for chunk in chunks)
 
@@ -110,9 +119,45 @@ def test_a_plain_table_is_read_without_a_query(bigquery):
 
 
 def test_a_table_of_few_large_rows_is_shared_out(bigquery):
-    location = bigquery.put(TABLE, orders(), numBytes=str(3 * bigquery_jobs.BYTES_PER_STREAM))
+    location = bigquery.put(TABLE, orders(), numBytes=str(1000 * bigquery_jobs.BYTES_PER_STREAM))
     assert len(read(own_task(), location)[0]) == 10
-    assert len(bigquery.streams) == 4
+    assert len(bigquery.streams) == 1, "the columns in use are small"
+    bigquery.bytes_per_value = bigquery_jobs.BYTES_PER_STREAM // 9
+    assert len(read(own_task(), location)[0]) == 10
+    assert len(bigquery.streams) == 1 + 4
+
+
+def test_a_few_streams_are_read_at_once_and_none_runs_ahead(bigquery, small_streams):
+    bigquery.most_streams, together = 11, threading.Barrier(streams.STREAMS_AT_ONCE)
+    pages = itertools.count()
+    bigquery.before_page = lambda _: next(pages) < together.parties and together.wait(30)
+    chunks = open_source(own_task(), bigquery.put(TABLE, orders(3000)), "training").chunks()
+    first = [next(chunks) for _ in range(together.parties)]
+    assert [chunk.rows["x"][0].as_py() for chunk in first] == [0, 300, 600, 900]
+    assert len(bigquery.offsets) == together.parties
+    rows = pa.Table.from_batches([chunk.rows for chunk in [*first, *chunks]])
+    assert sorted(rows["x"].to_pylist()) == list(range(3000))
+
+
+def test_a_slow_reader_outlasts_its_session(bigquery, small_streams, monkeypatch):
+    bigquery.most_streams, start, hours = 11, time.time(), 0
+    source = open_source(own_task(), bigquery.put(TABLE, orders(3000)), "training")
+    quickly, slowly = list(source.chunks()), []
+    monkeypatch.setattr(streams, "time", SimpleNamespace(time=lambda: start + 3600 * hours))
+    expired = grpc.StatusCode.FAILED_PRECONDITION, "session expired"
+    bigquery.before_page = lambda context: hours >= 6 and context.abort(*expired)
+    for chunk in source.chunks():
+        slowly.append(chunk)
+        hours += 1
+    assert hours > 24 and slowly == quickly
+
+
+@pytest.mark.parametrize("flags", [[], ["--direct_num_workers=2"], fake_dataflow.FLAGS])
+def test_each_runner_reads_every_row_once(bigquery, small_streams, flags):
+    source = open_source(own_task(), bigquery.put(TABLE, orders(1000)), "training")
+    with beam_pipeline(flags) as pipeline:
+        values = pipeline | source.read() | beam.FlatMap(lambda chunk: chunk.rows["x"].to_pylist())
+        assert_that(values, equal_to(range(1000)))
 
 
 @pytest.mark.parametrize(("purpose", "kept"), [("prediction", [0, 1, 9]), ("training", [1, 9])])
@@ -125,7 +170,7 @@ def test_a_location_may_hold_a_partition_filter(bigquery, purpose, kept):
 
 def test_an_expired_read_has_its_remedy(bigquery):
     bigquery.storage_refusal = grpc.StatusCode.FAILED_PRECONDITION, "session expired at 03:00"
-    with pytest.raises(InputError, match=r"after six hours\. Share the work"):
+    with pytest.raises(InputError, match=r"after six hours, .* Read fewer"):
         read(own_task(), bigquery.put(TABLE, orders()))
 
 
@@ -135,9 +180,10 @@ def test_a_broken_stream_resumes_at_its_offset(bigquery, small_streams):
     bigquery.break_after_pages = 2
     worker, parts = pickle.loads(pickle.dumps((source, parts)))
     chunks = [chunk for part in parts for chunk in worker.read_part(part)]
+    chunks.sort(key=lambda chunk: chunk.id)
     rows = pa.Table.from_batches([chunk.rows for chunk in chunks])
     assert rows["x"].to_pylist() == list(range(1000))
-    assert bigquery.offsets == [0, 200, 0, 200, 0, 200, 0]
+    assert sorted(bigquery.offsets) == [0, 0, 0, 0, 200, 200, 200]
     assert max(chunk.rows.num_rows for chunk in chunks) == 128
     assert [chunk.id for chunk in chunks] == sorted({chunk.id for chunk in chunks})
     assert len(rows[ROW_NUMBER].unique()) == 1000
@@ -301,7 +347,8 @@ def test_an_extract_trains_as_the_table_does(bigquery, small_streams, tmp_path):
     path = tmp_path / "data" / "natality.parquet"
     assert save_extract(natality(), path, notes.append) == 1450
     assert pq.read_schema(path).names == births().column_names
-    assert read(natality(), str(path)) == read(natality(), location)
+    saved, remote = (read(natality(), place)[0].to_pylist() for place in (str(path), location))
+    assert sorted(saved, key=repr) == sorted(remote, key=repr)
     assert notes[0].startswith("BigQuery will scan")
 
     bigquery.storage_refusal = grpc.StatusCode.RESOURCE_EXHAUSTED, "quota"
@@ -330,7 +377,6 @@ def test_predictions_replace_only_earlier_predictions(bigquery, tmp_path):
 
 def test_more_shards_than_a_load_may_name_are_loaded_by_pattern(bigquery, tmp_path, monkeypatch):
     monkeypatch.setattr(fake_bigquery, "MAX_URIS", 2)
-    monkeypatch.setattr(batch, "_MOST_FILES_IN_A_LOAD", 2)
     source = open_source(own_task(), bigquery.put(TABLE, orders()), "prediction")
     bigquery.storage = FakeStorage()
     pq.write_table(orders(), tmp_path / "part")
