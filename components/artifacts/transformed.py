@@ -26,7 +26,7 @@ from modules.errors import InputError
 from modules.model import hooks, objective
 from modules.model.fitting import Problem
 from modules.model.rows import Rows
-from modules.model.spool import Spool
+from modules.model.spool import WINDOW_BYTES, GrowingSpool, Spool
 from modules.model.training_data import SAMPLE_ROWS, TrainingData, sample_of
 from modules.preprocessing import CATEGORIES, SETS
 from modules.task import Task
@@ -93,7 +93,7 @@ class Reader:
     def training_data(self, most_rows: int | None) -> TrainingData:
         counts = examples.RowCounts.of(self._raw_uri)
         share = 1.0 if most_rows is None else max(most_rows, SAMPLE_ROWS) / counts.fit
-        fit, places, rows = self._spool(["fit"], share), self._places, counts.fit
+        fit, places, rows = self._fit(counts.fit, share), self._places, counts.fit
         cut, parts = self._task.split.validation_share, examples.SPLITS["train"]
         # With a handful of rows, none may have fallen into the validation part.
         held_out = fit
@@ -114,15 +114,27 @@ class Reader:
 
         return TrainingData(fit, held_out.first, everything, rows, places)
 
+    def _fit(self, rows: int, share: float) -> Spool:
+        if share >= 1 and rows > SAMPLE_ROWS:
+            shards = examples.shards(self._raw_uri, "fit")
+            sample = self._read(shards[0], (0, 1))
+            # A little under a window, so that it stays in memory.
+            first = 0.9 * sample.rows_within(WINDOW_BYTES) / rows if sample else 1
+            if first < 0.5:
+                return GrowingSpool(
+                    lambda *ends: self._shares(["fit"], ends), first, self._task.train.seed
+                )
+        return self._spool(["fit"], share)
+
     def _spool(self, parts: Sequence[examples.Part], stop: float, start: float = 0) -> Spool:
         return Spool(self._shares(parts, (start, min(stop, 1.0))), self._task.train.seed)
 
-    def _shares(self, parts: Sequence[examples.Part], share: tuple[float, float]) -> Iterator[Rows]:
+    def _shares(self, parts: Sequence[examples.Part], share: Sequence[float]) -> Iterator[Rows]:
         """The same share of every shard. Transform shuffled each, so its first rows are fair."""
         read = functools.partial(self._read, share=share)
         return filter(None, in_threads(read, examples.shards(self._raw_uri, *parts)))
 
-    def _read(self, raw_shard: str, share: tuple[float, float]) -> Rows | None:
+    def _read(self, raw_shard: str, share: Sequence[float]) -> Rows | None:
         label, split = self._task.label, self._task.split
         name = posixpath.splitext(posixpath.basename(raw_shard))[0]
         names = {label.column, label.weight or label.column, *(split.columns * bool(self._places))}

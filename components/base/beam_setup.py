@@ -13,8 +13,6 @@ from components.base import image, storage
 from components.base.private import beam_internals
 from components.base.threads import in_threads
 
-_LOCAL_RUNNER = "FnApiRunner"
-
 
 def beam_pipeline(flags: Sequence[str]) -> beam.Pipeline:
     beam_internals.trim_overheads()
@@ -22,7 +20,7 @@ def beam_pipeline(flags: Sequence[str]) -> beam.Pipeline:
     standard = options.view_as(StandardOptions)
     # DirectRunner is the same engine, after an attempt to download Prism.
     if (standard.runner or "direct").lower() in ("direct", "directrunner"):
-        standard.runner = _LOCAL_RUNNER
+        standard.runner = "FnApiRunner"
     pipeline = beam.Pipeline(options=options)
     if not workers_here(options) and not standard.streaming:
         wanted = pipeline | "CodeVersion" >> beam.Create([image.code_version()])
@@ -49,9 +47,7 @@ class EachShard(beam.PTransform):
         self._shards, self._work = shards, _InThreads(work, arguments)
 
     def expand(self, root: beam.pvalue.PBegin) -> beam.PCollection:
-        options = root.pipeline.options
-        alone = options.view_as(StandardOptions).runner == _LOCAL_RUNNER
-        alone &= options.view_as(DirectOptions).direct_num_workers == 1
+        alone = workers_here(root.pipeline.options) == 1
         groups = [self._shards] if alone else [[shard] for shard in self._shards]
         return root | beam.Create(groups) | beam.ParDo(self._work)
 

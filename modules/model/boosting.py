@@ -26,6 +26,8 @@ from modules.tensors import Tensors
 MAX_OUTPUTS = 20
 # The trees learn from a sample of at most this many cells, which bounds their time and memory.
 _MAX_CELLS, _MAX_ROWS = 3_000_000, 250_000
+# Trees alone take this many times more: they gain more from rows, and a row takes less memory.
+_MORE_FOR_TREES = 4
 # Further folds are scored only while all of them together fit at most this many cells.
 _FOLD_CELLS = 1_000_000
 _LARGE_TABLE_ROWS = 12_000
@@ -82,9 +84,10 @@ class Booster:
         self.design = Design(sample, effects, sizes, clocks)
         numbers, _, slots = self.design.call(sample.part(0, 1).features, linear=False)
         width = max(1, numbers.shape[1] + slots.shape[1]) * target.outputs
-        fit = data.fit.first.part(0, min(_MAX_ROWS, _MAX_CELLS // width))
+        self._linear_rows = min(_MAX_ROWS, _MAX_CELLS // width)
+        fit = data.fit.first.part(0, _MORE_FOR_TREES * self._linear_rows)
         # More rows help only if the sample held all the others, or if they are the latest.
-        self._refits = fit.size == data.rows or data.places == "times"
+        self._refits = min(fit.size, self._linear_rows) == data.rows or data.places == "times"
         self._parts, self._validation_rows = (data.validation, fit), data.validation.size
         self.labels, self.weights, places = (
             np.concatenate([getattr(part, name) for part in self._parts])
@@ -111,8 +114,9 @@ class Booster:
     def fit(self, with_linear: bool, finish: bool) -> Callable[[], Member]:
         """Runs in any thread. What it returns builds Keras layers, so call that in the main one."""
         columns = self._columns(with_linear)
-        fits = [_Fit(self, columns, rows, with_linear) for rows, _ in self.folds]
-        held = [rows for _, rows in self.folds]
+        count = len(columns.numbers)
+        fits = [_Fit(self, columns, rows[rows < count], with_linear) for rows, _ in self.folds]
+        held = [rows[rows < count] for _, rows in self.folds]
         penalty = None
         if with_linear:
             penalty = self._start_from_linear(fits, held)
@@ -123,7 +127,7 @@ class Booster:
         fit, held_out = fits[0], fits[0].outputs(np.arange(self._validation_rows), rounds)
         share = 1 - np.mean([len(rows) for rows, _ in self.folds]) / len(self.labels)
         if self._refits and finish:
-            fit = _Fit(self, columns, np.arange(len(self.labels)), with_linear)
+            fit = _Fit(self, columns, np.arange(count), with_linear)
             fit.logarithmic = fits[0].logarithmic
             if penalty is not None:
                 (fit.coefficients,) = fit.linear_fits([penalty])
@@ -180,9 +184,10 @@ class Booster:
                 fit.grow(_ROUNDS_A_CHECK)
 
     def _columns(self, with_linear: bool) -> designs.Columns:
+        validation, fit = self._parts
         parts = [
             self.design.call(rows.features, with_linear)
-            for part in self._parts
+            for part in (validation, fit.part(0, self._linear_rows) if with_linear else fit)
             for rows in part.slices(most_rows=_MAX_ROWS)
         ]
         joined = (None if v[0] is None else np.concatenate(v) for v in zip(*parts, strict=True))

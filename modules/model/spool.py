@@ -3,7 +3,7 @@
 import pickle
 import tempfile
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -49,13 +49,20 @@ class Spool:
     def reseed(self, seed: int) -> None:
         self._random = np.random.default_rng(seed)
 
+    def windows(self) -> Iterator[Rows]:
+        """Every row once."""
+        return self._windows() if self.on_disk else iter([self.first])
+
     def batches(self, size: int) -> Iterator[tuple[Rows, np.ndarray]]:
         """Endless: rows, and a `[steps, size]` plan of which to learn from at each step."""
         while True:
-            for rows in self._windows() if self.on_disk else [self.first]:
+            for rows in self.windows():
                 epochs = 1 if self.on_disk else _LEAST_PLANNED_ROWS // rows.size + 1
-                order = np.concatenate([self._random.permutation(rows.size) for _ in range(epochs)])
-                yield rows, np.resize(order, (-(-len(order) // size), size))
+                yield rows, self._plan(rows, size, epochs)
+
+    def _plan(self, rows: Rows, size: int, epochs: int) -> np.ndarray:
+        order = np.concatenate([self._random.permutation(rows.size) for _ in range(epochs)])
+        return np.resize(order, (-(-len(order) // size), size))
 
     def _shuffled(self, parts: list[Rows]) -> Rows:
         """Empties `parts`, so that no more than two copies are held."""
@@ -82,3 +89,29 @@ class Spool:
     def _read(self, offset: int) -> Rows:
         self._file.seek(offset)
         return pickle.load(self._file)
+
+
+class GrowingSpool(Spool):
+    """Reads only as many rows as are asked for: training often ends long before a large table does.
+
+    `read(start, stop)` gives the rows between two shares of the whole, which are a fair sample.
+    """
+
+    def __init__(
+        self, read: Callable[[float, float], Iterable[Rows]], first_share: float, seed: int
+    ) -> None:
+        super().__init__(read(0, first_share), seed)
+        self._read_shares, self._first_share, self._seed = read, first_share, seed
+
+    def windows(self) -> Iterator[Rows]:
+        yield from super().windows()
+        # Each read opens every shard, so the shares double.
+        start = self._first_share
+        while start < 1:
+            stop = 1.0 if start > 0.45 else 2 * start
+            yield from Spool(self._read_shares(start, stop), self._seed).windows()
+            start = stop
+
+    def batches(self, size: int) -> Iterator[tuple[Rows, np.ndarray]]:
+        yield from ((rows, self._plan(rows, size, 1)) for rows in self.windows())
+        yield from Spool(self._read_shares(0, 1), self._seed).batches(size)

@@ -30,7 +30,7 @@ BATCH_ROWS = 512
 GROWTH_ROWS, MOST_GROWTH = 75_000, 16
 # A step's time grows with the dense values in its batch, so a wide table's batch has few rows.
 BATCH_VALUES, LEAST_BATCH_ROWS = 2**18, 32
-SHORTEST_ROUND = 10
+SHORTEST_ROUND, LARGE_TABLE_ROUND = 10, 32
 # A round is this share of the steps before it.
 ROUND_GROWTH = 0.15
 # Weights are averaged over about three rounds, from several snapshots in each.
@@ -38,6 +38,8 @@ SNAPSHOTS, SNAPSHOT_WEIGHT = 4, 0.15
 PATIENCE_ROUNDS, PATIENCE_STEPS, WARM_PATIENCE_STEPS = 3, 200, 60
 # A smaller share of the first validation loss is no gain.
 LEAST_GAIN = 2e-4
+# Steps cost more as the batch grows, so each further multiple must gain this share of the loss.
+PAYING_GAIN = 1.5e-4
 # Training ends here at the latest; a table so large that it needs more gets MAX_EPOCHS.
 SMALL_TABLE_STEPS, LARGE_TABLE_STEPS, MAX_EPOCHS = 1500, 6000, 10
 
@@ -98,8 +100,9 @@ def _train_until_no_gain(loop: "Loop", epoch: int, most_steps: int) -> None:
     average = loop.trainable_weights()
     idle_rounds = last_gain = 0
     patience = WARM_PATIENCE_STEPS if history.warm_start else PATIENCE_STEPS
+    shortest = max(SHORTEST_ROUND, min(epoch // 20, LARGE_TABLE_ROUND))
     while loop.steps < most_steps:
-        length = max(SHORTEST_ROUND, epoch // 20, ROUND_GROWTH * loop.steps) / SNAPSHOTS
+        length = max(shortest, ROUND_GROWTH * loop.steps) / SNAPSHOTS
         losses = []
         for _ in range(SNAPSHOTS):
             losses.append(loop.run(np.ones(math.ceil(length))))
@@ -109,7 +112,8 @@ def _train_until_no_gain(loop: "Loop", epoch: int, most_steps: int) -> None:
         loop.set_trainable_weights(average)
         loss = loop.record(float(np.mean(losses)))
         idle_rounds += 1
-        if loss < best_loss - LEAST_GAIN * abs(history.validation_loss[0]):
+        paying = PAYING_GAIN * (loop.growth - 1) * abs(loss)
+        if loss < best_loss - max(LEAST_GAIN * abs(history.validation_loss[0]), paying):
             idle_rounds, last_gain = 0, loop.steps
         if loss < best_loss:
             best_loss, best_weights, history.kept_step = loss, model.get_weights(), loop.steps
@@ -155,11 +159,11 @@ class Loop:
         usual_rows = BATCH_ROWS // 2 if data.rows <= SMALL_TABLE_ROWS else BATCH_ROWS
         fitting_rows = _batch_rows(data, usual_rows, settings.max_steps is not None)
         self.batch_size = settings.batch_size or fitting_rows
-        growth = 1 if settings.batch_size else max(1, fitting_rows / usual_rows)
+        self.growth = 1 if settings.batch_size else max(1, fitting_rows / usual_rows)
         # A larger batch has a steadier gradient, which bears a longer step.
-        self._rate = settings.learning_rate * math.sqrt(growth)
+        self._rate = settings.learning_rate * math.sqrt(self.growth)
         # Rows so long that few fit in a batch make each step slow, and teach much in it.
-        self.step_share = min(1, fitting_rows / usual_rows) / growth
+        self.step_share = min(1, fitting_rows / usual_rows) / self.growth
         self._learn_from(data.fit)
         self._validation = list(data.validation.slices())
         if not model.built:

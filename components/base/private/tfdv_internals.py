@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 from typing import Any
+from unittest import mock
 
 import pyarrow as pa
 from tensorflow_data_validation.statistics import stats_impl
+from tensorflow_data_validation.statistics.generators import basic_stats_generator
 from tensorflow_data_validation.statistics.stats_options import StatsOptions
 
 # The accumulator of each of TFDV's generators.
@@ -27,7 +29,9 @@ def merged(partials: Iterable[Partial]) -> Partial:
 
 
 def finished(partial: Partial) -> Any:
-    return stats_impl.extract_statistics_output(partial, _generators())
+    # TFDV builds each histogram from 1,000 quantiles in Python, though its sketch has 1% steps.
+    with mock.patch.object(basic_stats_generator, "_NUM_QUANTILES_FACTOR_FOR_STD_HISTOGRAM", 10):
+        return stats_impl.extract_statistics_output(partial, _generators())
 
 
 def _generators() -> list[Any]:
