@@ -1,4 +1,4 @@
-"""The jobs that both pipelines run. All their rows are synthetic or repeated."""
+"""The jobs that both pipelines run. All their rows are synthetic, but for the repeated molecules."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -42,14 +42,25 @@ def molecules(folder: Path, rows: int) -> Job:
 
 
 def inspections(folder: Path, rows: int) -> Job:
-    """Stock TFX is spared the label rule, and the line breaks inside fields."""
+    """Each joins real violations, drawn from the inspections of one result. A twentieth of the
+    results are then swapped. Stock TFX is spared the label rule, and line breaks inside fields.
+    """
     original = _real_or_sample("inspections", "inspections.csv.gz")
     chunks = open_source(load_task("inspections"), original, "training").chunks()
     table = pa.Table.from_batches(chunk.rows for chunk in chunks)
-    table = table.take(np.random.default_rng(0).integers(table.num_rows, size=rows))
-    text = pc.replace_substring_regex(table["violations"], r"[\r\n]+", " ")
-    ours = pa.table({"id": np.arange(rows), "results": table["result"], "violations": text})
-    failed = pc.equal(table["result"], "Fail").cast(pa.int8())
+    table = table.select(["result", "violations"]).drop_null()
+    items = pc.split_pattern(pc.replace_substring_regex(table["violations"], r"[\r\n]+", " "), "|")
+    items, draw = items.combine_chunks(), np.random.default_rng(0)
+    real_failed = pc.equal(table["result"], "Fail").to_numpy()
+    like = draw.integers(len(items), size=rows)
+    sizes = pc.list_value_length(items).to_numpy()[like]
+    of_failed = real_failed[pc.list_parent_indices(items).to_numpy()]
+    pools = [draw.choice(np.flatnonzero(of_failed == side), sizes.sum()) for side in (True, False)]
+    chosen = items.flatten().take(np.where(np.repeat(real_failed[like], sizes), *pools))
+    text = pc.binary_join(pa.ListArray.from_arrays(np.append(0, sizes.cumsum()), chosen), "|")
+    failed = (real_failed[like] ^ (draw.random(rows) < 0.05)).astype(np.int8)
+    results = np.array(["Pass", "Fail"])[failed]
+    ours = pa.table({"id": np.arange(rows), "results": results, "violations": text})
     return Job(
         "inspections",
         write_csv(folder / "data" / "rows.csv", ours).parent,

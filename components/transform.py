@@ -39,7 +39,7 @@ _TEXT_FOLDER = "text"
 # A call of the graph costs milliseconds whatever its size, and tens of bytes for each value.
 _PIECE_VALUES = 2**19
 # Of text and lists. Their terms take a hundred times as much on the way through the graph.
-_PIECE_BYTES, _ANALYSED_BYTES = 2**20, 8 * 2**20
+_PIECE_BYTES, _ANALYSED_BYTES = 2**18, 8 * 2**20
 
 
 class Executor(StepExecutor):

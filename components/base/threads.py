@@ -29,7 +29,7 @@ def in_threads(work: Callable[[Piece], Result], pieces: Iterable[Piece]) -> Iter
     try:
         for piece in pieces:
             waiting.append(pool.submit(work, piece))
-            if len(waiting) > 2 * THREADS:
+            if len(waiting) > THREADS:
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()

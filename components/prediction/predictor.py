@@ -17,7 +17,7 @@ from modules.model.card import DEFAULT_SIGNATURE
 from modules.task import PROBABILITIES, PROBABILITY
 
 # These keep a call's activations in the processor's cache, and bound their memory.
-_MOST_ROWS, _LEAST_ROWS, _MOST_VALUES, _MOST_TEXT_BYTES = 8192, 1024, 2**19, 2**20
+_MOST_ROWS, _LEAST_ROWS, _MOST_VALUES, _MOST_TEXT_BYTES = 8192, 1024, 2**19, 2**18
 
 
 class Predictor:

@@ -59,12 +59,15 @@ def canonical(raw: Tensors, kinds: Mapping[str, Kind], source: SourceSection) ->
 
 
 def parse_examples(examples: tf.Tensor, kinds: Mapping[str, Kind], inputs: Inputs) -> Tensors:
+    # Shared, or the graph would have two more operations for each column.
+    missing = functools.cache(lambda kind: tf.constant(missing_value(kind)))
+
     def feature(name: str, kind: Kind) -> tf.io.FixedLenFeature | tf.io.VarLenFeature:
         if kind == "categories":
             return tf.io.VarLenFeature(tf.string)
         if length := inputs.lengths.get(name):
             return tf.io.FixedLenFeature([length], tf.float32, [math.nan] * length)
-        return tf.io.FixedLenFeature([], dtype_of(kind), missing_value(kind))
+        return tf.io.FixedLenFeature([], dtype_of(kind), missing(kind))
 
     spec = {name: feature(name, kind) for name, kind in kinds.items() if name not in inputs.precise}
     parsed = tf.io.parse_example(examples, spec)

@@ -23,8 +23,7 @@ def hashed_terms(texts: tf.Tensor) -> tf.SparseTensor:
     A word is a term alone, with the word before it, and with the first word of its item. Items are
     separated by `|`, and their first word is often a heading, such as a violation's number.
     """
-    spaced = tf.strings.regex_replace(_lowered_cells(texts), _LONE_CHARACTER, r" \1 ")
-    items = _split(spaced, "|")
+    items = _split(_lowered_cells(texts, space_characters=True), "|")
     split = _split(items.values, _SEPARATORS)
     cells, positions = tf.gather(items.indices[:, 0], split.indices[:, 0]), split.indices[:, 1]
     words = _hashes(split.values, cells, texts)
@@ -47,8 +46,14 @@ def hashed_words(texts: tf.Tensor) -> tf.SparseTensor:
     return _bags(cells // texts.shape[1], words, texts, WORD_BUCKETS)
 
 
-def _lowered_cells(texts: tf.Tensor) -> tf.Tensor:
-    return tf.strings.lower(tf.reshape(texts, [-1]), "utf-8")
+def _lowered_cells(texts: tf.Tensor, space_characters: bool = False) -> tf.Tensor:
+    """Unicode's rules take twenty times as long as ASCII's, so only cells that need them get them."""
+    cells = tf.reshape(texts, [-1])
+    foreign = tf.where(~tf.strings.regex_full_match(cells, r"[\x00-\x7f]*"))
+    lowered = tf.strings.lower(tf.gather_nd(cells, foreign), "utf-8")
+    if space_characters:
+        lowered = tf.strings.regex_replace(lowered, _LONE_CHARACTER, r" \1 ")
+    return tf.tensor_scatter_nd_update(tf.strings.lower(cells), foreign, lowered)
 
 
 def _split(strings: tf.Tensor, separators: str) -> tf.SparseTensor:
