@@ -123,7 +123,7 @@ class _TallyShard(beam.DoFn):
         model_dir: str,
         held: Mapping[str, Rival],
         record: SplitRecord,
-        files: Mapping[str, SliceKey],
+        files: Mapping[periods.Stretch, SliceKey],
     ) -> None:
         self._task, self._model_dir, self._record = task, model_dir, record
         self._rivals = {name: rival for name, rival in held.items() if name != _BASE}
@@ -135,24 +135,27 @@ class _TallyShard(beam.DoFn):
         self._predictors = {name: Predictor(folder) for name, folder in folders.items()}
 
     def process(self, shard: str) -> Iterator[Tally]:
-        rows = examples.read_rows(shard)
+        for rows, file in periods.stretches_of(shard, self._files):
+            yield from self._tallies(rows, file)
+
+    def _tallies(self, rows: pa.RecordBatch, file: SliceKey | None) -> Iterator[Tally]:
         if self._base and (new := self._base.unseen(rows)) is not None:
             rows = rows.filter(pa.array(new))
         unseen = {name: rival.unseen(rows) for name, rival in self._rivals.items()}
         units = splitting.units(self._task, rows, self._record.separate_eval_data)
         for found in scoring.tallies(self._task, self._predictors, rows, unseen, units):
-            yield found | ({self._files[shard]: found[()]} if shard in self._files else {})
+            yield found | ({file: found[()]} if file else {})
 
 
-def _file_keys(examples_uri: str, served: str) -> dict[str, SliceKey]:
-    """By shard. Among all the others, a broken file would not show."""
+def _file_keys(examples_uri: str, served: str) -> dict[periods.Stretch, SliceKey]:
+    """Among all the others, a broken file would not show."""
     record = SplitRecord.read(storage.join(served, EXTRA_FOLDER))
     known, new = periods.Files.of(examples_uri, record, "eval") if record else ({}, {})
     return {
-        shard: ((kind, path),)
+        stretch: ((kind, path),)
         for kind, files in ((KNOWN_FILE, known), (NEW_FILE, new))
-        for path, shards in files.items()
-        for shard in shards
+        for path, stretches in files.items()
+        for stretch in stretches
     }
 
 

@@ -4,9 +4,11 @@ The source is read once. What can only be known of all rows together (a time spl
 which rows have a copy on the other side) is then settled by passes over the shards.
 """
 
+import collections
 import functools
 import posixpath
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -23,12 +25,17 @@ from components.base import storage
 from components.base.beam_setup import computed
 from components.base.memo import Memo, file_checksum, file_key
 from components.sources.base import Chunk, Source, reject_lines
+from components.sources.values.records import batched
 from modules.task import Task
 
-# For each input file, the name that its first shards share.
+# The `Runs` of each shard of the training data, by its file name.
 FILES_FILE = "files.json"
 
 Masks = Mapping[Part, np.ndarray]
+# The input files that some rows came from, in order, each with its number of rows.
+Runs = Sequence[tuple[str, int]]
+# Chunks that are encoded while the next is read. Reading takes as long, so more would only wait.
+_ENCODED_AT_ONCE = 2
 
 
 @dataclass(frozen=True)
@@ -38,13 +45,12 @@ class _Written:
     counts: RowCounts
     # Of the "train" and "eval" rows, and of "decoys" made from the latter.
     rows: Mapping[str, RowSet]
-    files: Mapping[str, str] = field(default_factory=dict)
+    files: Mapping[str, Runs] = field(default_factory=dict)
     times: Sequence[splitting.TimeSample] = ()
 
     @classmethod
     def total(cls, parts: Iterable["_Written"]) -> "_Written":
         parts = list(parts)
-        named = sorted((item for part in parts for item in part.files.items()), reverse=True)
         times = [sample for part in parts for sample in part.times]
         return cls(
             RowCounts.total(part.counts for part in parts),
@@ -52,19 +58,18 @@ class _Written:
                 side: RowSet.union(part.rows[side] for part in parts if side in part.rows)
                 for side in ("train", "eval", "decoys")
             },
-            dict(named),
+            dict(sorted(item for part in parts for item in part.files.items())),
             [splitting.merge_time_samples(times)] if times else (),
         )
 
 
 class _Encoded(NamedTuple):
-    """A chunk's files, before they are given a name."""
+    """The files of a chunk, or of several small ones, before they are given a name."""
 
     shards: Mapping[Part, bytes]
     written: _Written
+    runs: Mapping[Part, Runs]
     rejects: bytes = b""
-    # The input file, if any of its rows are for training.
-    file: str = ""
 
 
 @dataclass(frozen=True)
@@ -91,13 +96,13 @@ class Sharding:
         declared = splitting.declared_cutoff(task) if task.split.method == "time" else None
 
         def read_into_shards(root: beam.Pipeline, only: str | None) -> beam.PCollection:
+            source, read, write = sources[only], f"Read[{only}]", f"Write[{only}]"
             if files := parts.get(only):
-                numbered = root | f"Files[{only}]" >> beam.Create(enumerate(files))
-                return numbered | f"Write[{only}]" >> beam.FlatMap(
-                    self._write_file, sources[only], only
-                )
-            chunks = root | f"Read[{only}]" >> sources[only].read()
-            return chunks | f"Write[{only}]" >> beam.Map(self._write_chunk, only)
+                numbered = root | read >> beam.Create(enumerate(files))
+                return numbered | write >> beam.FlatMap(self._write_kept, source, only)
+            if spread := source.spread():
+                return root | read >> spread | write >> beam.FlatMap(self._write_part, source, only)
+            return root | read >> source.read() | write >> beam.Map(self._write_chunk, only)
 
         read = written = self._total(
             lambda root: [read_into_shards(root, only) for only in sources] | beam.Flatten()
@@ -105,22 +110,26 @@ class Sharding:
         if read.times:
             declared = np.inf if separate else declared
             cutoffs = splitting.sampled_cutoffs(read.times[0], task.split, declared)
-            written = self._rewrite(self._by_time, cutoffs)
+            written = self._rewrite(written, self._by_time, cutoffs)
         if self._has_copies(written, separate):
             by_values = task.split.method == "hash" and not separate
-            written = self._rewrite(self._keeping_copies_together, self._straddlers(), by_values)
+            written = self._rewrite(
+                written, self._keeping_copies_together, self._straddlers(), by_values
+            )
 
         moved = written.counts.model_dump(include={*examples.PARTS, "copies"})
         counts = read.counts.model_copy(update=moved).model_dump_json()
         storage.write_bytes(storage.join(self.uri, examples.ROWS_FILE), counts.encode())
-        storage.write_json(storage.join(self.uri, FILES_FILE), read.files)
+        storage.write_json(storage.join(self.uri, FILES_FILE), written.files)
         written.rows["train"].write(self.uri)
         SplitRecord(
             split=task.split,
             separate_eval_data=separate,
             cutoff=cutoffs.eval if np.isfinite(cutoffs.eval) else None,
             eval_rows=written.counts.eval,
-            files=sorted(map(file_mark, read.files)),
+            files=sorted(
+                map(file_mark, {file for runs in read.files.values() for file, _ in runs})
+            ),
         ).write(self.uri)
 
     def _has_copies(self, written: _Written, separate: bool) -> bool:
@@ -130,38 +139,61 @@ class Sharding:
         # Both sides are drawn from one table, so its own repeats say nothing about chance.
         return trained.repeats_records(evaluated, written.rows["decoys"])
 
-    def _write_file(
-        self, numbered: tuple[int, tuple[str, Any]], source: Source, only: str | None
+    def _write_kept(
+        self, numbered: tuple[int, tuple[Sequence[str], Any]], source: Source, only: str | None
     ) -> Iterator[_Written]:
-        number, (path, part) = numbered
+        number, (paths, part) = numbered
 
         def read() -> Iterator[tuple[str, _Encoded]]:
-            for chunk in source.read_part(part):
-                yield chunk.id.partition("-")[2], self._encode_chunk(chunk, only)
+            for name, encoded in self._encode_part(part, source, only):
+                yield name.partition("-")[2], encoded
 
-        # A file's place changes as the window moves, so that is no part of what is kept.
-        for name, encoded in self.memo.each(
-            (path, file_key(path), source.recipe_of(part), only), read
-        ):
+        # A part's place changes as the window moves, so that is left out of what is kept.
+        key = ([(path, file_key(path)) for path in paths], source.recipe_of(part), only)
+        for name, encoded in self.memo.each(key, read):
             yield self._keep(encoded, f"{number:06}-{name}", only)
 
-    def _write_chunk(self, chunk: Chunk, only: str | None) -> _Written:
-        return self._keep(self._encode_chunk(chunk, only), chunk.id, only)
+    def _write_part(self, part: Any, source: Source, only: str | None) -> Iterator[_Written]:
+        for name, encoded in self._encode_part(part, source, only):
+            yield self._keep(encoded, name, only)
 
-    def _encode_chunk(self, chunk: Chunk, only: str | None) -> _Encoded:
-        task, rows = self.task, examples.labelled(chunk, self.task)
+    def _write_chunk(self, chunk: Chunk, only: str | None) -> _Written:
+        return self._keep(self._encode_chunks([chunk], only), chunk.id, only)
+
+    def _encode_part(
+        self, part: Any, source: Source, only: str | None
+    ) -> Iterator[tuple[str, _Encoded]]:
+        def encode(chunks: Sequence[Chunk]) -> tuple[str, _Encoded]:
+            return chunks[0].id, self._encode_chunks(chunks, only)
+
+        def extent(chunk: Chunk) -> tuple[int, int]:
+            return len(chunk.rows) + len(chunk.rejects), chunk.rows.nbytes
+
+        pending: collections.deque[Future[tuple[str, _Encoded]]] = collections.deque()
+        with ThreadPoolExecutor(_ENCODED_AT_ONCE) as pool:
+            for chunks in batched(source.read_part(part), extent):
+                pending.append(pool.submit(encode, chunks))
+                if len(pending) > _ENCODED_AT_ONCE:
+                    yield pending.popleft().result()
+            yield from (future.result() for future in pending)
+
+    def _encode_chunks(self, chunks: Sequence[Chunk], only: str | None) -> _Encoded:
+        task, pieces = self.task, [examples.labelled(chunk, self.task) for chunk in chunks]
+        rows = (pa.Table.from_batches(pieces).combine_chunks().to_batches() or pieces)[0]
         trains, by_time = only != "eval" and rows.num_rows, task.split.method == "time"
         # A time split's rows all wait in one part, until its cutoffs are known.
         masks = splitting.assign(task, rows, only, splitting.Cutoffs(np.inf, np.inf))
-        shards, written, *_ = self._encode(rows, masks)
+        runs = [(chunk.file, len(piece)) for chunk, piece in zip(chunks, pieces, strict=True)]
+        encoded = self._encode(rows, masks, runs if trains else [])
         written = _Written(
-            RowCounts.total([written.counts, RowCounts.of_dropped(chunk, rows)]),
-            written.rows,
+            RowCounts.total([encoded.written.counts, *map(RowCounts.of_dropped, chunks, pieces)]),
+            encoded.written.rows,
             times=[splitting.time_sample(task, rows)] if trains and by_time else (),
         )
-        return _Encoded(shards, written, reject_lines(chunk.rejects), chunk.file if trains else "")
+        rejects = b"".join(reject_lines(chunk.rejects) for chunk in chunks)
+        return encoded._replace(written=written, rejects=rejects)
 
-    def _encode(self, rows: pa.RecordBatch, masks: Masks) -> _Encoded:
+    def _encode(self, rows: pa.RecordBatch, masks: Masks, runs: Runs) -> _Encoded:
         names = sorted(self.task.training_columns)
         kept = pa.RecordBatch.from_arrays([rows.column(column) for column in names], names)
         parts = {part: kept.filter(pa.array(mask)) for part, mask in masks.items() if mask.any()}
@@ -173,7 +205,8 @@ class Sharding:
         sizes = {str(part): members.num_rows for part, members in parts.items()}
         counts = RowCounts.model_validate({**sizes, "copies": rows.num_rows - sum(sizes.values())})
         shards = {part: examples.encoded(members) for part, members in parts.items()}
-        return _Encoded(shards, _Written(counts, sets))
+        own = {part: _runs_among(runs, masks[part]) for part in parts if runs}
+        return _Encoded(shards, _Written(counts, sets), own)
 
     def _keep(self, encoded: _Encoded, name: str, only: str | None = None) -> _Written:
         """File names follow from the chunk, so a retried bundle overwrites and never repeats."""
@@ -182,24 +215,29 @@ class Sharding:
         if encoded.rejects:
             path = storage.join(self.uri, examples.REJECTS_FOLDER, f"{only or 'data'}-{name}.jsonl")
             storage.write_bytes(path, encoded.rejects)
-        return replace(encoded.written, files={encoded.file: name} if encoded.file else {})
+        files = {f"{part}-{name}.parquet": runs for part, runs in encoded.runs.items()}
+        return replace(encoded.written, files=files)
 
-    def _rewrite(self, divide: Callable[..., _Encoded], *arguments: Any) -> _Written:
+    def _rewrite(
+        self, before: _Written, divide: Callable[..., _Encoded], *arguments: Any
+    ) -> _Written:
         """Under new names, and the old ones go only at the end, so a bundle can be retried."""
         shards = [
-            (part, path) for part in examples.PARTS for path in examples.shards(self.uri, part)
+            (part, path, before.files.get(posixpath.basename(path), []))
+            for part in examples.PARTS
+            for path in examples.shards(self.uri, part)
         ]
 
-        def rewrite(part: Part, path: str) -> _Written:
+        def rewrite(part: Part, path: str, runs: Runs) -> _Written:
             name = posixpath.basename(path).removeprefix(f"{part}-").removesuffix(".parquet")
-            return self._keep(divide(path, part, *arguments), f"{name}-{part[0]}")
+            return self._keep(divide(path, part, runs, *arguments), f"{name}-{part[0]}")
 
         written = self._total(lambda root: root | beam.Create(shards) | beam.MapTuple(rewrite))
-        for _, path in shards:
+        for _, path, _ in shards:
             gfile.remove(path)
         return written
 
-    def _by_time(self, path: str, part: Part, cutoffs: splitting.Cutoffs) -> _Encoded:
+    def _by_time(self, path: str, part: Part, runs: Runs, cutoffs: splitting.Cutoffs) -> _Encoded:
         read = functools.cache(lambda: examples.read_rows(path))
         content, only = file_checksum(path) if self.memo.folder else "", "eval" * (part == "eval")
 
@@ -211,12 +249,12 @@ class Sharding:
         # Most shards lie on one side of a cutoff, wherever exactly that has moved to.
         own = cutoffs.within(*self.memo.one(content, span))
         return self.memo.one(
-            (content, only, own),
-            lambda: self._encode(read(), splitting.assign(self.task, read(), only, own)),
+            (content, only, own, runs),
+            lambda: self._encode(read(), splitting.assign(self.task, read(), only, own), runs),
         )
 
     def _keeping_copies_together(
-        self, path: str, part: Part, straddlers: np.ndarray, by_values: bool
+        self, path: str, part: Part, runs: Runs, straddlers: np.ndarray, by_values: bool
     ) -> _Encoded:
         """Copies take the side that their values give them, or else are left out of training."""
         rows = examples.read_rows(path)
@@ -226,7 +264,7 @@ class Sharding:
         if not by_values:
             moved = {other: np.full(len(hashes), other == part == "eval") for other in moved}
         return self._encode(
-            rows, {other: np.where(copied, moved[other], other == part) for other in moved}
+            rows, {other: np.where(copied, moved[other], other == part) for other in moved}, runs
         )
 
     def _straddlers(self) -> np.ndarray:
@@ -261,3 +299,9 @@ class Sharding:
             self.temp_dir,
         )
         return written
+
+
+def _runs_among(runs: Runs, mask: np.ndarray) -> Runs:
+    kept = np.split(mask, np.cumsum([rows for _, rows in runs]))
+    counts = zip(runs, map(np.count_nonzero, kept), strict=False)
+    return [(file, int(count)) for (file, _), count in counts if count]

@@ -21,6 +21,7 @@ class Stamp(NamedTuple):
     generation: int
     # Equal only for equal content.
     content: str
+    size: int
 
 
 def create_if_absent(url: str, content: bytes) -> bool:
@@ -49,7 +50,7 @@ def stamps(paths: Iterable[str]) -> dict[str, Stamp]:
         return {
             # An object that was uploaded in parts has no MD5.
             f"{SCHEME}{bucket}/{blob.name}": Stamp(
-                blob.generation, blob.md5_hash or str(blob.generation)
+                blob.generation, blob.md5_hash or str(blob.generation), blob.size
             )
             for (bucket, folder), names in folders.items()
             for blob in _described(client.bucket(bucket), folder, sorted(names))

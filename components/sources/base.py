@@ -94,15 +94,15 @@ class Source(abc.ABC):
         """Every file, local or gs://, that reading would open. Lists, and reads nothing."""
         return []
 
-    def file_parts(self) -> Sequence[tuple[str, Any]]:
-        """Each local file with its part, if a part's rows follow from that file alone.
+    def file_parts(self) -> Sequence[tuple[Sequence[str], Any]]:
+        """Each part after its local files, if its rows follow from those alone.
 
         The ids of a part's chunks then begin with its place in this list, as six digits.
         """
         return []
 
     def recipe_of(self, part: Any) -> object:
-        """What decides the rows of one of `file_parts`, beside its file and the task."""
+        """What decides the rows of one of `file_parts`, beside its files and the task."""
         return None
 
     def row_columns(self) -> list[str] | None:
@@ -130,8 +130,12 @@ class Source(abc.ABC):
         for part in self.parts():
             yield from self.read_part(part)
 
+    def spread(self) -> "beam.PTransform | None":
+        """The parts as a PCollection, for a step that takes all of a part's chunks together."""
+        return None
+
     def read(self) -> "beam.PTransform":
         """Every chunk, as a PCollection."""
         import apache_beam as beam  # Slow to import, and `init` and `query` do without it.
 
-        return beam.Create(self.parts()) | beam.FlatMap(self.read_part)
+        return (self.spread() or beam.Create(self.parts())) | beam.FlatMap(self.read_part)

@@ -148,6 +148,15 @@ def fingerprint(paths: Sequence[str]) -> str:
     return digest.hexdigest()
 
 
+def sizes(paths: Sequence[str]) -> list[int]:
+    stored = object_stamps(paths)
+    return [stored[path].size if path in stored else _size(path) for path in paths]
+
+
+def _size(path: str) -> int:
+    return int(gfile().stat(path).length) if is_remote(path) else os.path.getsize(path)
+
+
 def object_stamps(paths: Sequence[str]) -> dict[str, Any]:
     """Of those that are on Cloud Storage, without a request for each."""
     if not any(path.startswith("gs://") for path in paths):

@@ -50,11 +50,11 @@ class SdfSource(Source):
         files = self._files()
         return [files] if self._is_read_whole(files) else [[file] for file in files]
 
-    def file_parts(self) -> Sequence[tuple[str, Sequence[SdfFile]]]:
+    def file_parts(self) -> Sequence[tuple[Sequence[str], Sequence[SdfFile]]]:
         """Without a window the files are seldom added to, and one pool parses them sooner."""
         if is_remote(self.location) or self.row_limit or not self.window:
             return []
-        return [(file.path, [file]) for file in self._files()]
+        return [([file.path], [file]) for file in self._files()]
 
     def read_part(self, part: Sequence[SdfFile]) -> Iterator[Chunk]:
         blocks = ((file, block) for file in part for block in file.blocks())

@@ -11,6 +11,7 @@ from components.sources.sql.kinds import kind_of
 from components.sources.sql.query import Query
 from components.sources.table.formats import first_table, open_table
 from components.sources.table.profile import Profile, profile_columns
+from components.sources.table.table_file import TableFile
 from components.sources.values.arrays import is_text
 from components.sources.values.canonical import require, typed
 from components.sources.values.records import Records, match_names
@@ -98,25 +99,23 @@ class QueryInput:
         }
         return {n: "number" if kind == "integer" else kind for n, kind in found.items() if kind}
 
-    def read(self, files: Sequence[str] | None = None) -> Iterator[Records]:
-        for name in files or self.files:
-            for records in self._read_file(name):
-                yield replace(records, columns=sql_columns(records.columns, self.structs))
+    def read(self) -> Iterator[Records]:
+        """Each file starts with a batch without rows, on which the query's mistakes show."""
+        for name in self.files:
+            with open_table(name, self.settings, self.expected) as file:
+                if file.has_rows:
+                    places, spellings = self.places(file), Spellings(self.settings, file.separator)
+                    yield self.typed(file.no_rows(places), spellings)
+                    yield from (self.typed(records, spellings) for records in file.read(places))
 
-    def _read_file(self, name: str) -> Iterator[Records]:
-        """First a batch without rows, on which the query's mistakes show before the scan."""
-        with open_table(name, self.settings, self.expected) as file:
-            header = file.schema.names
-            if not file.has_rows:
-                return
-            places = match_names(self.kinds, header, self.settings.aliases, name)
-            require(set(self.kinds) - set(self.optional), places, header, name)
-            spellings = Spellings(self.settings, file.separator)
-            no_rows = Records.of_batch(name, pa.RecordBatch.from_pylist([], file.schema), 1)
-            columns = {column: no_rows.columns[header[place]] for column, place in places.items()}
-            yield typed(replace(no_rows, columns=columns), self.kinds, spellings)
-            for records in file.read(places):
-                yield typed(records, self.kinds, spellings)
+    def places(self, file: TableFile) -> dict[str, int]:
+        places = match_names(self.kinds, file.schema.names, self.settings.aliases, file.name)
+        require(set(self.kinds) - set(self.optional), places, file.schema.names, file.name)
+        return places
+
+    def typed(self, records: Records, spellings: Spellings) -> Records:
+        records = typed(records, self.kinds, spellings)
+        return replace(records, columns=sql_columns(records.columns, self.structs))
 
 
 def guessed_kinds(

@@ -8,7 +8,7 @@ import functools
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,10 +17,12 @@ from components.base.locations import is_remote
 from components.sources.base import ROW_NUMBER, Chunk, Source, arrow_type
 from components.sources.files import fingerprint, latest
 from components.sources.locations import files_without, is_bigquery, resolved
+from components.sources.table import small_files
+from components.sources.table.conversion import Conversion
 from components.sources.table.formats import announce_files, first_table, open_table, table_files
 from components.sources.table.table_file import TableFile
 from components.sources.values.arrays import is_text
-from components.sources.values.canonical import check_schema, find_columns, to_chunk
+from components.sources.values.canonical import check_schema, find_columns
 from components.sources.values.records import Records, gathered, match_names
 from components.sources.values.spellings import Spellings
 from modules.errors import InputError
@@ -29,7 +31,10 @@ from modules.task.section import Kind
 from modules.task.source import SourceSection
 
 if TYPE_CHECKING:
+    import apache_beam as beam
+
     from components.sources.sql.query import Query
+    from components.sources.sql.session import Session
     from components.sources.table.computed import Computer, Plan
     from components.sources.table.query_input import QueryInput
     from components.sources.table.query_tables import Inputs, QueryTables
@@ -71,35 +76,42 @@ class TableSource(Source):
         return "-".join([*versions, uuid.uuid4().hex] if tables.query.is_volatile else versions)
 
     def parts(self) -> Sequence[FileGroup]:
-        """One for each file, unless the row limit or the query must see more at once."""
+        """One for each file or run of small ones, unless the row limit or the query needs all."""
         files, inputs, together = self._files(), None, bool(self.row_limit)
         if self._trains_on_query:
-            inputs, together = self._inputs, together or not self._query().is_row_wise
+            inputs, together = self._inputs, together or not self._query.is_row_wise
         elif self.task.source.query and self.task.source.tables:
             together = True  # So that the joined tables are read once.
         if together:
             return [FileGroup(0, files, inputs)]
         if inputs:  # A part is pickled with all that it holds, and there may be thousands.
             inputs = {self.task.source.table: replace(self._main(inputs), files=())}
-        return [FileGroup(number, [file], inputs) for number, file in enumerate(files)]
+        is_grouped = self.for_training and not (inputs and self._query.is_volatile)
+        groups = small_files.grouped(files) if is_grouped else [[file] for file in files]
+        return [FileGroup(number, group, inputs) for number, group in enumerate(groups)]
 
-    def file_parts(self) -> Sequence[tuple[str, FileGroup]]:
-        if is_remote(self.location) or self.row_limit or len(self._data_files()) < 2:
+    def spread(self) -> "beam.PTransform":
+        import apache_beam as beam
+
+        return beam.Create(self.parts())
+
+    def file_parts(self) -> Sequence[tuple[Sequence[str], FileGroup]]:
+        if is_remote(self.location) or not self._is_divisible or len(self._data_files()) < 2:
             return []
-        if self._trains_on_query and (self._query().is_volatile or not self._query().is_row_wise):
-            return []
-        return [(part.files[0], part) for part in self.parts()]
+        return [(part.files, part) for part in self.parts()]
 
     def recipe_of(self, part: FileGroup) -> object:
         return part.inputs
 
     def read_part(self, part: FileGroup) -> Iterator[Chunk]:
-        if part.inputs is None:
-            steps = self._plain_steps(part.files)
-        elif self._query().is_row_wise:
-            steps = self._row_wise_steps(part.files, part.inputs)
-        else:
-            steps = self._whole_table_steps(part.inputs)
+        with self._steps(part) as steps:
+            if part.files[1:] and self.for_training and self._is_divisible:
+                for index, chunk in enumerate(small_files.converted(steps)):
+                    yield replace(chunk, id=f"{part.number:06}-{index:06}")
+            else:
+                yield from self._up_to_limit(part, steps)
+
+    def _up_to_limit(self, part: FileGroup, steps: Iterator[_Step]) -> Iterator[Chunk]:
         remaining = self.row_limit
         for index, (records, convert) in enumerate(steps):
             chunk = convert(records, f"{part.number:06}-{index:06}")
@@ -126,6 +138,14 @@ class TableSource(Source):
     def _trains_on_query(self) -> bool:
         return self.for_training and bool(self.task.source.query)
 
+    @property
+    def _is_divisible(self) -> bool:
+        """Whether it makes no difference to a row which others are read with it."""
+        if self._trains_on_query and (self._query.is_volatile or not self._query.is_row_wise):
+            return False
+        return not self.row_limit
+
+    @property
     def _query(self) -> "Query":
         from components.sources.sql.query import Query
 
@@ -176,6 +196,20 @@ class TableSource(Source):
                 if file.has_rows:
                     yield file
 
+    @contextlib.contextmanager
+    def _steps(self, part: FileGroup) -> Iterator[Iterator[Any]]:
+        if part.inputs is None:
+            yield self._plain_steps(part.files)
+            return
+        from components.sources.sql.session import open_session
+
+        with open_session(self._query) as session:
+            session.header = self._main(part.inputs).header
+            if self._query.is_row_wise:
+                yield self._row_wise_steps(part.files, self._main(part.inputs), session)
+            else:
+                yield self._whole_table_steps(part.inputs, session)
+
     def _plain_steps(self, files: Sequence[str]) -> Iterator[_Step]:
         computer, checked = None, False
         with contextlib.ExitStack() as stack:
@@ -191,7 +225,7 @@ class TableSource(Source):
                     yield from self._computing_steps(computer, plan, file)
                 else:
                     check_schema(self, file.schema, file.name)
-                    convert = self._converter(file.separator)
+                    convert = Conversion(self, file.separator)
                     for records in file.read(find_columns(self, header, file.name)):
                         yield records, convert
 
@@ -224,7 +258,7 @@ class TableSource(Source):
     ) -> Iterator[_Step]:
         settings, header = self.task.source, file.schema.names
         given = match_names(self.columns, header, settings.aliases, file.name)
-        spellings, convert = Spellings(settings, file.separator), self._converter(file.separator)
+        spellings, convert = Spellings(settings, file.separator), Conversion(self, file.separator)
         for records in file.read({**plan.places, **given}):
             sources = {name: records.columns[name] for name in plan.places}
             computed = computer.compute(plan, replace(records, columns=sources), spellings)
@@ -232,46 +266,35 @@ class TableSource(Source):
             columns = {name: records.columns[name].take(rows) for name in given}
             yield replace(computed, columns={**columns, **computed.columns}), convert
 
-    def _row_wise_steps(self, files: Sequence[str], inputs: "Inputs") -> Iterator[_Step]:
-        from components.sources.sql.session import open_session
+    def _row_wise_steps(
+        self, files: Sequence[str], main: "QueryInput", session: "Session"
+    ) -> Iterator[_Step]:
+        checked = None
+        for file in self._open_files(files):
+            convert = Conversion(self, file.separator, (main, session))
+            if checked is None or file.schema != checked:
+                places, checked = main.places(file), file.schema
+                convert.check(file.no_rows(places), f"{self._query.origin} over {file.name}")
+            yield from ((records, convert) for records in file.read(places))
 
-        query, main = self._query(), self._main(inputs)
-        spellings = Spellings(self.task.source)
-        with open_session(query) as session:
-            session.header = main.header
-
-            def convert(records: Records, chunk_id: str) -> Chunk:
-                kept = session.apply(records)
-                return to_chunk(self, kept, spellings, chunk_id, len(records) - len(kept))
-
-            for records in main.read(files):
-                if len(records) or records.rejects:
-                    yield records, convert
-                else:
-                    result = pa.table(dict(session.apply(records).columns))
-                    check_schema(self, result.schema, f"{query.origin} over {records.file}")
-
-    def _whole_table_steps(self, inputs: "Inputs") -> Iterator[_Step]:
+    def _whole_table_steps(self, inputs: "Inputs", session: "Session") -> Iterator[_Step]:
         """Rows that the query merges or drops count as filtered."""
-        from components.sources.sql.session import open_session
         from components.sources.table.query_tables import load_joined
 
-        query, table, unused = self._query(), self.task.source.table, 0
-        with open_session(query) as session:
-            session.header = inputs[table].header
-            for records in load_joined(session, inputs, self.task.source):
+        table, unused = self.task.source.table, 0
+        for records in load_joined(session, inputs, self.task.source):
+            yield records, self._only_rejects
+        for records in inputs[table].read():
+            session.load(table, records.columns, len(records))
+            unused += len(records)
+            if records.rejects:
                 yield records, self._only_rejects
-            for records in inputs[table].read():
-                session.load(table, records.columns, len(records))
-                unused += len(records)
-                if records.rejects:
-                    yield records, self._only_rejects
-                elif not unused:
-                    check_schema(self, session.result().schema, query.origin)
-            convert = self._converter()
-            for records in gathered(self._numbered(session.result())):
-                unused -= len(records)
-                yield records, convert
+            elif not unused:
+                check_schema(self, session.result().schema, self._query.origin)
+        convert = Conversion(self)
+        for records in gathered(self._numbered(session.result())):
+            unused -= len(records)
+            yield records, convert
         if unused > 0:
             nothing = Records.of_batch(self.location, self._no_rows(), 1)
             yield nothing, functools.partial(self._only_rejects, filtered=unused)
@@ -286,10 +309,6 @@ class TableSource(Source):
         for batch in batches:
             yield Records.of_batch(self.location, batch, first_row, "the query's row")
             first_row += batch.num_rows
-
-    def _converter(self, separator: str | None = None) -> Callable[[Records, str], Chunk]:
-        spellings = Spellings(self.task.source, separator)
-        return lambda records, chunk_id: to_chunk(self, records, spellings, chunk_id)
 
     def _only_rejects(self, records: Records, chunk_id: str, filtered: int = 0) -> Chunk:
         return Chunk(chunk_id, records.file, self._no_rows(), records.ordered_rejects, filtered)

@@ -60,6 +60,11 @@ class TableFile(abc.ABC):
                 }
                 yield replace(records, columns=columns)
 
+    def no_rows(self, places: Mapping[str, int]) -> Records:
+        batch = pa.RecordBatch.from_pylist([], self.schema)
+        columns = {name: batch.column(place) for name, place in places.items()}
+        return replace(Records.of_batch(self.name, batch, 1), columns=columns)
+
     @abc.abstractmethod
     def _fields(self) -> list[pa.Field]:
         """The file's own columns."""

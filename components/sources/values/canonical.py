@@ -124,6 +124,17 @@ def require(
 def to_chunk(
     source: Source, records: Records, spellings: Spellings, chunk_id: str, filtered: int = 0
 ) -> Chunk:
+    return as_chunk(canonical_records(source, records, spellings), chunk_id, filtered)
+
+
+def as_chunk(records: Records, chunk_id: str, filtered: int) -> Chunk:
+    rows = pa.RecordBatch.from_pydict(
+        {**records.columns, ROW_NUMBER: pa.array(records.numbers, pa.int64())}
+    )
+    return Chunk(chunk_id, records.file, rows, records.ordered_rejects, filtered)
+
+
+def canonical_records(source: Source, records: Records, spellings: Spellings) -> Records:
     """An absent key or carried column comes out as nulls."""
     given = with_fields(records.columns)
     header = list(given)
@@ -142,11 +153,7 @@ def to_chunk(
         columns[name] = _canonical(name, values[name], kind, reasons, is_key)
         if label and is_label and label.classes:
             columns[name] = match_classes(name, columns[name], label.classes, reasons)
-    records = records.rejecting(reasons, columns)
-    rows = pa.RecordBatch.from_pydict(
-        {**records.columns, ROW_NUMBER: pa.array(records.numbers, pa.int64())}
-    )
-    return Chunk(chunk_id, records.file, rows, records.ordered_rejects, filtered)
+    return records.rejecting(reasons, columns)
 
 
 def typed(records: Records, kinds: Mapping[str, CellKind], spellings: Spellings) -> Records:

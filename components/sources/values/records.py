@@ -1,9 +1,11 @@
 """Rows on their way from a file or a query to a chunk, each knowing where it came from."""
 
+import functools
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +15,7 @@ from components.sources.values.arrays import decoded_size
 from modules.errors import InputError
 
 MAX_REJECT_TEXT = 1000
+Piece = TypeVar("Piece")
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,11 @@ class Records:
             first_row += batch.num_rows
 
     @property
+    def count(self) -> int:
+        """With the rejects."""
+        return len(self) + len(self.rejects)
+
+    @functools.cached_property
     def size(self) -> int:
         """In bytes, once decoded."""
         return sum(map(decoded_size, self.columns.values()))
@@ -92,23 +100,31 @@ class Records:
         return replace(kept.where(keep), rejects=rejects)
 
 
+def batched(
+    pieces: Iterable[Piece], rows_and_bytes: Callable[[Piece], tuple[int, int]]
+) -> Iterator[list[Piece]]:
+    """As many neighbours as one chunk holds."""
+    held: list[Piece] = []
+    rows = size = 0
+    for piece in pieces:
+        piece_rows, piece_size = rows_and_bytes(piece)
+        if rows and (rows + piece_rows > CHUNK_ROWS or size + piece_size > CHUNK_BYTES):
+            yield held
+            held, rows, size = [], 0, 0
+        held.append(piece)
+        rows, size = rows + piece_rows, size + piece_size
+    if held:
+        yield held
+
+
 def gathered(pieces: Iterable[Records]) -> Iterator[Records]:
     """One file's pieces, joined or cut to the size of a chunk."""
-    held: list[Records] = []
-    rows = size = 0
-    for whole in pieces:
-        for piece in _cut(whole):
-            piece_rows = len(piece) + len(piece.rejects)
-            piece_size = piece.size
-            if rows and (rows + piece_rows > CHUNK_ROWS or size + piece_size > CHUNK_BYTES):
-                yield _joined(held)
-                held, rows, size = [], 0, 0
-            held.append(piece)
-            rows, size = rows + piece_rows, size + piece_size
-    if rows:
-        yield _joined(held)
+    small = (piece for whole in pieces for piece in _cut(whole))
+    batches = batched(small, lambda piece: (piece.count, piece.size))
+    return (records for records in map(joined, batches) if records.count)
 
 
+@functools.lru_cache(maxsize=2**12)
 def plain_name(name: str) -> str:
     """What is left of a header without its case and the way that its words are joined."""
     return re.sub(r"[\s_.\u200b\ufeff-]+", "", unicodedata.normalize("NFKC", name).casefold())
@@ -140,7 +156,10 @@ def match_names(
 def _cut(piece: Records) -> Iterator[Records]:
     rejects = piece.rejects
     step = max(1, min(CHUNK_ROWS, len(piece) * CHUNK_BYTES // max(piece.size, 1)))
-    for start in range(0, max(len(piece), 1), step):
+    if step >= len(piece):
+        yield piece
+        return
+    for start in range(0, len(piece), step):
         part = slice(start, start + step)
         numbers = piece.numbers[part]
         end = numbers[-1] if part.stop < len(piece) else np.inf
@@ -154,7 +173,7 @@ def _cut(piece: Records) -> Iterator[Records]:
         rejects = {row: reject for row, reject in rejects.items() if row > end}
 
 
-def _joined(pieces: Sequence[Records]) -> Records:
+def joined(pieces: Sequence[Records]) -> Records:
     if len(pieces) == 1:
         return pieces[0]
     return replace(

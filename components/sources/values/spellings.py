@@ -72,12 +72,30 @@ class Parsed(NamedTuple):
     doubt: Doubt | None = None
 
 
+class Conventions(set[tuple[str, object]]):
+    """Each question on which the reading of a value may depend on other rows, with its answer."""
+
+    @property
+    def are_plain(self) -> bool:
+        """Whether every row would have been read alike among any other rows."""
+        return self <= {("decimal", ".")}
+
+    @property
+    def agree(self) -> bool:
+        return len(dict(self)) == len(self)
+
+
 class Spellings:
     """Reads one file's text. What a column has shown of its conventions holds from then on."""
 
     def __init__(
-        self, settings: SourceSection, separator: str | None = None, learns: bool = True
+        self,
+        settings: SourceSection,
+        separator: str | None = None,
+        learns: bool = True,
+        conventions: Conventions | None = None,
     ) -> None:
+        self._conventions = Conventions() if conventions is None else conventions
         self.settings = settings
         self._learns = learns
         self._separator = separator
@@ -105,6 +123,8 @@ class Spellings:
             or "," in self.decimals.values()
             or any(holds(column, b",") for column in numbers.values())
         )
+        if numbers and not plain and not (self.settings.decimal and self._separator):
+            self._conventions.add(("commas", True))
         for name, column in cells.items() if self._learns else ():
             if name in numbers and name not in self.decimals:
                 self._learn_decimal(name, column, plain)
@@ -171,6 +191,7 @@ class Spellings:
         if name not in self.units and self._learns and holds(cells, *_CURRENCY_BYTES):
             signs = {sign: pc.match_substring(cells, sign) for sign in units.CURRENCIES}
             self.units[name] = max(signs, key=lambda sign: total(signs[sign]))
+            self._conventions.add((f"currency of {name}", self.units[name]))
         unit = self.units.get(name)
         if unit is None or unit in (*units.TIME_UNITS, *units.CURRENCIES):
             return cells
@@ -187,6 +208,7 @@ class Spellings:
             shown, hidden = pc.and_(counted, has_unit), pc.and_not(counted, has_unit)
             if total(counted):
                 usual = self._shows_unit.setdefault(name, total(shown) >= total(hidden))
+                self._conventions.add((f"unit of {name}", usual))
                 odd = pc.or_kleene(odd, hidden if usual else shown)
         if not total(odd):
             return parsed
@@ -203,6 +225,7 @@ class Spellings:
             shown = _majority({".": pc.and_not(point, comma), ",": pc.and_not(comma, point)})
         if shown:
             self.decimals[name] = shown
+            self._conventions.update([] if self.settings.decimal else [("decimal", shown)])
 
     def _digits(self, name: str, distinct: pa.Array) -> tuple[pa.Array, Doubt | None]:
         signed, doubt = _rewritten(distinct), None
@@ -221,6 +244,8 @@ class Spellings:
                 "--set source.decimal='.' or --set source.decimal=','",
             )
         mark = mark or "."
+        if (not declared or not self._separator) and holds(signed, b".", b","):
+            self._conventions.add(("decimal", self.decimals.get(name, mark)))
         valid = pc.if_else(pc.match_substring_regex(signed, _NUMBER[mark]), signed, NO_TEXT)
         digits = pc.replace_substring_regex(valid, rf"[^-+\deE{mark}]", "")
         return pc.replace_substring(digits, ",", "."), doubt
@@ -233,6 +258,8 @@ class Spellings:
         self, name: str, distinct: pa.Array, is_date: bool
     ) -> tuple[pa.Array, Doubt | None]:
         order, doubt = self.settings.date_order or _convention(self.date_orders, name), None
+        if not self.settings.date_order:
+            self._conventions.add(("date order", order) if order else ("dates", True))
         if not order:
             doubt = _doubt(
                 times.date_votes(distinct)[1],
