@@ -14,6 +14,10 @@ def is_remote(path: str) -> bool:
     return "://" in path
 
 
+def is_object(path: str) -> bool:
+    return path.startswith("gs://")
+
+
 def gfile() -> Any:
     import tensorflow as tf  # Slow to import, and local files do without it.
 

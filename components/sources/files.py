@@ -1,17 +1,19 @@
 """From a location (a file, a folder or a glob; local or on Cloud Storage) to its files."""
 
+import collections
 import contextlib
+import fnmatch
 import glob
 import hashlib
 import os
 import re
 import tempfile
 import urllib.parse
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import IO, Any, NamedTuple
 
-from components.base.locations import gfile, is_remote
+from components.base.locations import gfile, is_object, is_remote
 from modules.errors import InputError
 from modules.task.section import SHORT_MONTH_NAMES
 
@@ -27,6 +29,9 @@ MONTH = re.compile(
     rf"(?<![a-z])({'|'.join(SHORT_MONTH_NAMES)})(r?uary|ch|il|e|y|ust|t|(t?em|o)ber)?(?![a-z])"
 )
 _YEAR = re.compile(r"(?<!\d)(19|20)\d\d(?!\d)")
+_WILDCARD = re.compile(r"[*?\[]")
+# The names of a folder's files, and of its sub-folders.
+_Children = Callable[[str], tuple[Collection[str], Collection[str]]]
 
 
 class Listing(NamedTuple):
@@ -96,17 +101,12 @@ def find_files(location: str, ranks: Sequence[Sequence[str]]) -> Listing:
     """
     if location.startswith(("http://", "https://")):
         raise InputError(f"{location}: web addresses are not read. Download the file first.")
-    remote = gfile() if is_remote(location) else None
-    is_folder = remote.isdir(location) if remote else os.path.isdir(location)
-    if is_folder:
-        base, found = (
-            location,
-            _walk(location.rstrip("/") or "/", [end for rank in ranks for end in rank]),
-        )
-    elif remote.exists(location) if remote else os.path.isfile(location):
+    suffixes = [end for rank in ranks for end in rank]
+    search = _search_objects if is_object(location) else _search
+    if (searched := search(location, suffixes)) is None:
         return Listing([location], [])
-    else:
-        base, found = _matches(location)
+    base, found = searched
+    is_folder = base == location
     found.sort()
     names = {path: path[len(base) :].lstrip("/") for path in found}
     files = [path for path in found if not path.endswith("/") and not is_stray(names[path])]
@@ -140,7 +140,7 @@ def fingerprint(paths: Sequence[str]) -> str:
         if path in stored:
             content.update(stored[path].content.encode())
         else:
-            with gfile().GFile(path, "rb") if is_remote(path) else open(path, "rb") as file:
+            with open_stored(path) as file:
                 while block := file.read(2**22):
                     content.update(block)
         name = "/".join(path.split("/")[-1 - len(partitions(path)) :])
@@ -159,11 +159,19 @@ def _size(path: str) -> int:
 
 def object_stamps(paths: Sequence[str]) -> dict[str, Any]:
     """Of those that are on Cloud Storage, without a request for each."""
-    if not any(path.startswith("gs://") for path in paths):
+    if not any(map(is_object, paths)):
         return {}
     from components.cloud.objects import stamps  # Google's client is slow to load.
 
     return stamps(paths)
+
+
+def open_stored(path: str) -> IO[bytes]:
+    if is_object(path):
+        from components.cloud.objects import StoredObject
+
+        return StoredObject(path).open()
+    return gfile().GFile(path, "rb") if is_remote(path) else open(path, "rb")
 
 
 @contextlib.contextmanager
@@ -178,44 +186,74 @@ def local_copy(path: str) -> Iterator[str]:
         yield copy
 
 
-def _walk(folder: str, suffixes: Sequence[str], depth: int = 0) -> list[str]:
+def _search(location: str, suffixes: Sequence[str]) -> tuple[str, list[str]] | None:
+    """The folder that it names or starts in, and what is found there. None if it names a file."""
+    remote = gfile() if is_remote(location) else None
+    if remote.isdir(location) if remote else os.path.isdir(location):
+        return location, _walk(location.rstrip("/") or "/", suffixes, _children)
+    is_file = remote.exists(location) if remote else os.path.isfile(location)
+    return None if is_file else _matches(location)
+
+
+def _search_objects(location: str, suffixes: Sequence[str]) -> tuple[str, list[str]] | None:
+    """By one listing, however many folders there are."""
+    from components.cloud import objects
+
+    if objects.exists(location):
+        return None
+    folder, prefix = location.rstrip("/"), _WILDCARD.split(location)[0]
+    if urls := objects.with_prefix(f"{folder}/"):
+        tree: dict[str, tuple[set[str], set[str]]] = collections.defaultdict(lambda: (set(), set()))
+        for url in urls:
+            parent, _, name = url.rpartition("/")
+            tree[parent][0].update([name] if name else [])
+            while parent != folder:
+                parent, _, name = parent.rpartition("/")
+                tree[parent][1].add(name)
+        return location, _walk(folder, suffixes, tree.__getitem__)
+    urls = objects.with_prefix(prefix) if prefix != location and prefix.count("/") > 2 else []
+    found = [url for url in urls if _fits(url.split("/"), location.split("/"))]
+    return prefix.rpartition("/")[0], found
+
+
+def _fits(names: Sequence[str], patterns: Sequence[str]) -> bool:
+    if not names or not patterns:
+        return not names and not patterns
+    if patterns[0] == "**":
+        return not patterns[1:] or _fits(names, patterns[1:]) or _fits(names[1:], patterns)
+    return fnmatch.fnmatchcase(names[0], patterns[0]) and _fits(names[1:], patterns[1:])
+
+
+def _walk(folder: str, suffixes: Sequence[str], children: _Children, depth: int = 0) -> list[str]:
     """Its files, those of the sub-folders that are entered, and the other sub-folders."""
-    files, folders = _children(folder)
+    files, folders = children(folder)
     tables = [name for name in files if suffix(name) in suffixes and not is_stray(name)]
     enters_all = not tables and not any("=" in name for name in folders)
     found = [f"{folder}/{name}" for name in files]
     for name in folders:
         if ("=" in name or enters_all) and not _HIDDEN.match(name) and depth < _MAX_DEPTH:
-            found += _walk(f"{folder}/{name}", suffixes, depth + 1)
+            found += _walk(f"{folder}/{name}", suffixes, children, depth + 1)
         else:
             found.append(f"{folder}/{name}/")
     return found
 
 
 def _children(folder: str) -> tuple[list[str], list[str]]:
-    """The names of its files, and of its sub-folders."""
     if not is_remote(folder):
         with os.scandir(folder) as scan:
             entries = list(scan)
         files = [entry.name for entry in entries if entry.is_file()]
         return files, [entry.name for entry in entries if entry.is_dir()]
     names = [name for name in gfile().listdir(folder) if name]
-    folders = {name for name in names if _is_remote_folder(f"{folder}/{name}")}
+    folders = {name for name in names if gfile().isdir(f"{folder}/{name}")}
     return [name for name in names if name not in folders], [name.rstrip("/") for name in folders]
-
-
-def _is_remote_folder(path: str) -> bool:
-    """Cloud Storage ends a folder's name with a slash, which spares a request for each file."""
-    return path.endswith("/") or (not path.startswith("gs://") and gfile().isdir(path))
 
 
 def _matches(location: str) -> tuple[str, list[str]]:
     """The folder in which a glob starts, and its files."""
     if is_remote(location):
-        start = re.split(r"[*?\[]", location)[0].rpartition("/")[0]
-        found = gfile().glob(location)
-        bare = object_stamps([path for path in found if not suffix(path)])
-        return start, [p for p in found if suffix(p) or p in bare or not gfile().isdir(p)]
+        start = _WILDCARD.split(location)[0].rpartition("/")[0]
+        return start, [path for path in gfile().glob(location) if not gfile().isdir(path)]
     path = Path(location)
     if path.exists():
         raise InputError(f"{location}: a pipe cannot be read twice. Save it to a file first.")

@@ -4,18 +4,15 @@ A file is always cut into the same blocks, and a range owns those that begin ins
 record is read once, with its true number and in the same chunk, however a runner splits the work.
 """
 
-import contextlib
 import functools
 import gzip
 import itertools
-import os
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import IO, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from components.base.locations import gfile, is_remote
-from components.sources.files import is_gzip, list_files
+from components.sources.files import is_gzip, list_files, open_stored, sizes
 from modules.errors import InputError
 from modules.molecules.records import UndelimitedError, split_records
 
@@ -52,7 +49,7 @@ class SdfFile:
         """Those that begin at or after `start`."""
         offset, number = max(entry for entry in self.entries if entry[0] <= start)
         compressed = is_gzip(self.path)
-        with _open(self.path) as stored:
+        with open_stored(self.path) as stored:
             stored.seek(offset)
             stream = gzip.GzipFile(fileobj=stored, mode="rb") if compressed else stored
             records = _records(stream.read, self.path, number)
@@ -74,7 +71,7 @@ class SdfFile:
 
 
 def sdf_files(paths: Sequence[str], location: str) -> list[SdfFile]:
-    files = [SdfFile(path, place, _size(path)) for place, path in enumerate(paths)]
+    files = [SdfFile(paths[place], place, size) for place, size in enumerate(sizes(paths))]
     if not any(map(_has_records, paths)):
         raise InputError(f"{location}: there are no records to read. Export the data again.")
     return files
@@ -120,14 +117,6 @@ def _take_block(records: Iterator[bytes]) -> list[bytes]:
 
 
 def _has_records(path: str) -> bool:
-    with _open(path) as stored:
+    with open_stored(path) as stored:
         stream = gzip.GzipFile(fileobj=stored, mode="rb") if is_gzip(path) else stored
         return any(_records(stream.read, path))
-
-
-def _size(path: str) -> int:
-    return int(gfile().stat(path).length) if is_remote(path) else os.path.getsize(path)
-
-
-def _open(path: str) -> contextlib.AbstractContextManager[IO[bytes]]:
-    return gfile().GFile(path, "rb") if is_remote(path) else open(path, "rb")

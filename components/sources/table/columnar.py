@@ -1,6 +1,7 @@
 """Parquet and Arrow files, whose columns keep their own types."""
 
 import abc
+import functools
 import struct
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
@@ -10,8 +11,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from components.sources.base import CHUNK_BYTES
+from components.sources.table import table_file
 from components.sources.table.content import Content
-from components.sources.table.table_file import TableFile
+from components.sources.table.table_file import Span, TableFile
 from components.sources.values.records import Records, plain_name
 from components.sources.values.typed import leaf_fields, with_fields
 from modules.errors import InputError
@@ -34,7 +36,6 @@ class _ColumnarFile(TableFile):
         super().__init__(content, settings)
         self._whole = set(map(plain_name, whole))
         with self.explaining_faults():
-            self._path = content.seekable_path
             self._stored, self.has_rows = self._describe()
         self.check_width(len(self._stored))
 
@@ -61,7 +62,7 @@ class _ColumnarFile(TableFile):
     def _pieces(self, places: Mapping[str, int]) -> Iterator[Records]:
         origins = self._origins()
         stored = list(dict.fromkeys(origins[place][0] for place in places.values()))
-        for records in Records.of_batches(self.name, self._batches(stored)):
+        for records in Records.of_batches(self.name, self._batches(stored), self.span.first_row):
             found = with_fields(records.columns)
             columns = {name: found[origins[place][1].name] for name, place in places.items()}
             yield replace(records, columns=columns)
@@ -69,25 +70,40 @@ class _ColumnarFile(TableFile):
 
 class ParquetFile(_ColumnarFile):
     def _describe(self) -> tuple[pa.Schema, bool]:
-        with pq.ParquetFile(self._path) as file:
+        with pq.ParquetFile(self.content.seekable()) as file:
+            self._footer, self._groups = file.metadata, range(file.num_row_groups)
             return file.schema_arrow, file.metadata.num_rows > 0
 
+    def spans(self) -> list[Span]:
+        count = min(self.content.size // table_file.SPAN_BYTES, len(self._groups))
+        starts = [place * len(self._groups) // count for place in range(count)]
+        return self._spans_from(starts if self.content.is_plain else [], len(self._groups))
+
+    def narrow(self, span: Span) -> None:
+        super().narrow(span)
+        self._groups = range(span.start, span.stop)
+
     def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
-        with pq.ParquetFile(self._path, buffer_size=2**16) as file:
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
+        stored = self.content.seekable()
+        # Each column has a buffer, and on Cloud Storage each filling of it is a request.
+        buffer = 2**16 if isinstance(stored, str) else max(2**16, 2**26 // max(len(columns), 16))
+        with pq.ParquetFile(stored, metadata=self._footer, buffer_size=buffer) as file:
+            batches = functools.partial(
+                file.iter_batches, row_groups=self._groups, columns=columns, use_threads=False
+            )
+            groups = map(self._footer.row_group, self._groups)
             sizes = [group.total_byte_size // max(group.num_rows, 1) for group in groups]
-            for first in file.iter_batches(16, columns=columns, use_threads=False):
+            for first in batches(16):
                 sizes.append(first.nbytes // first.num_rows)
                 break
-            rows = max(1, min(_MOST_ROWS_AT_ONCE, CHUNK_BYTES // max(1, *sizes, 1)))
-            yield from file.iter_batches(rows, columns=columns, use_threads=False)
+            yield from batches(max(1, min(_MOST_ROWS_AT_ONCE, CHUNK_BYTES // max(1, *sizes, 1))))
 
 
 class ArrowFile(_ColumnarFile):
     """Arrow's file format, which is also Feather's, or its stream format."""
 
     def _describe(self) -> tuple[pa.Schema, bool]:
-        data = pa.memory_map(self._path).read_buffer()
+        data = pa.memory_map(self.content.local_path).read_buffer()
         self._is_stream = data[:8].to_pybytes() != _ARROW_FILE_START
         reader = pa.ipc.open_stream(data) if self._is_stream else pa.ipc.open_file(data)
         # A file is a stream with a start and an index around it.
@@ -107,7 +123,7 @@ class ArrowFile(_ColumnarFile):
         return reader.schema, batches > 0
 
     def _batches(self, columns: list[str]) -> Iterator[pa.RecordBatch]:
-        data = pa.memory_map(self._path)
+        data = pa.memory_map(self.content.local_path)
         if self._is_stream:
             batches = iter(pa.ipc.open_stream(data))
         else:

@@ -1,6 +1,8 @@
 """The bytes of one file, with its compression undone."""
 
+import bz2
 import contextlib
+import copy
 import functools
 import io
 import lzma
@@ -8,12 +10,16 @@ import os
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from components.sources.files import best_ranked, compression, is_stray, suffix
+from components.base.locations import is_object, is_remote
+from components.sources.files import best_ranked, compression, is_stray, local_copy, suffix
 from modules.errors import InputError
+
+if TYPE_CHECKING:
+    from components.cloud.objects import StoredObject
 
 # A compressed file may grow to the larger of this size and this multiple of its own.
 MAX_UNPACKED_BYTES = 256 * 2**20
@@ -47,22 +53,41 @@ class _Bzip2(io.RawIOBase):
 
 
 class Content:
-    """`name` is the file as the user knows it, and `path` is where it can be read.
+    """`name` is the file as the user knows it. One on Cloud Storage is read from there.
 
     Temporary files last as long as `stack`.
     """
 
-    def __init__(self, name: str, path: str, stack: contextlib.ExitStack) -> None:
+    def __init__(self, name: str, stack: contextlib.ExitStack) -> None:
         self.name = name
-        self.path = path
         self.suffix = suffix(name)
         self._compression = compression(name)
         self._stack = stack
         self._member: tuple[zipfile.ZipFile, str] | None = None
+        self._stored: str | bytes | StoredObject
+        if is_object(name):
+            from components.cloud import objects  # Google's client is slow to load.
+
+            self._stored = found = objects.StoredObject(name)
+            self.size, self.version = found.size, found.generation
+            self._compression = self._compression or (".gz" if found.is_gzip else None)
+        else:
+            self._stored = stack.enter_context(local_copy(name))
+            status = os.stat(self._stored)
+            self.size, self.version = status.st_size, status.st_mtime_ns
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether reading can start at any byte."""
+        return not (
+            self._member or self._compression or is_remote(self.name) != is_object(self.name)
+        )
 
     def enter_archive(self, ranks: Sequence[Sequence[str]]) -> None:
         """Stands from now on for the one table in a zip file."""
-        archive = self._stack.enter_context(zipfile.ZipFile(self.path))
+        archive = self._stack.enter_context(
+            zipfile.ZipFile(self._stack.enter_context(self._open_stored()))
+        )
         names = [name for name in archive.namelist() if not is_stray(name)]
         tables = best_ranked(names, ranks) or names
         if len(tables) != 1 or compression(tables[0]):
@@ -75,30 +100,43 @@ class Content:
         self._member, self.suffix = (archive, tables[0]), suffix(tables[0])
 
     def open(self) -> IO[bytes]:
-        stream: Any
         if self._member:
-            stream = self._member[0].open(self._member[1])
-        elif self._compression == ".xz":
-            stream = lzma.open(self.path)  # noqa: SIM115
+            return self._member[0].open(self._member[1])
+        if not self._compression:
+            return self._open_stored()
+        stream: Any
+        is_path = isinstance(self._stored, str)
+        stored: Any = self._stored if is_path else self._open_stored()
+        if self._compression == ".xz":
+            stream = lzma.open(stored)  # noqa: SIM115
         elif self._compression == ".bz2":
-            stream = io.BufferedReader(_Bzip2(self.path))
+            stream = io.BufferedReader(_Bzip2(stored)) if is_path else bz2.open(stored)  # noqa: SIM115
         else:
-            stream = pa.input_stream(self.path, _ARROW_CODECS.get(self._compression or ""))
+            stored = stored if is_path else pa.PythonFile(stored, "r")
+            stream = pa.input_stream(stored, _ARROW_CODECS[self._compression])
         return stream
 
-    def open_for_arrow(self) -> pa.NativeFile:
-        """Arrow reads ahead in threads, which can deadlock on a stream that needs Python."""
-        if self._member or self._compression in (".xz", ".bz2"):
-            return pa.input_stream(self._unpacked, None)
-        return self.open()
+    def read(self, start: int, stop: int) -> bytes:
+        with self._open_stored(reads_ahead=False) as stream:
+            stream.seek(start)
+            return stream.read(stop - start)
 
-    @property
-    def seekable_path(self) -> str:
+    def seekable(self) -> str | IO[bytes]:
         """For formats that compress themselves, as `a.parquet.gz` usually does."""
-        return self._unpacked if self._member else self.path
+        if self._member or isinstance(self._stored, str):
+            return self.local_path
+        return self._open_stored(reads_ahead=False)
+
+    @functools.cached_property
+    def local_path(self) -> str:
+        """As `seekable`, for readers that need a file on this machine."""
+        if isinstance(self._stored, str) and not self._member:
+            return self._stored
+        with self.open() if self._member else self._open_stored() as stream:
+            return str(self.rewritten(iter(lambda: stream.read(2**22), b""))._stored)
 
     def check_growth(self, size: int) -> None:
-        if size > MAX_UNPACKED_BYTES and size > MAX_EXPANSION * os.path.getsize(self.path):
+        if size > MAX_UNPACKED_BYTES and size > MAX_EXPANSION * self.size:
             raise InputError(
                 f"{self.name}: it unpacks to over {MAX_UNPACKED_BYTES:,} bytes and over "
                 f"{MAX_EXPANSION} times its own size. If that is intended, save it uncompressed."
@@ -107,18 +145,28 @@ class Content:
     def rewritten(self, blocks: Iterable[bytes]) -> "Content":
         """Other bytes under the same name."""
         folder = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="tfxpress-table-"))
-        other = Content(self.name, os.path.join(folder, "table"), self._stack)
-        other._compression = None
-        with open(other.path, "wb") as file:
+        path = os.path.join(folder, f"table{self.suffix}")
+        with open(path, "wb") as file:
             for block in blocks:
                 file.write(block)
                 self.check_growth(file.tell())
+        return self.holding(path)
+
+    def holding(self, stored: str | bytes) -> "Content":
+        """These bytes, or those at this path, under the same name."""
+        other = copy.copy(self)
+        other._stored, other._compression, other._member = stored, None, None
+        other.size = os.path.getsize(stored) if isinstance(stored, str) else len(stored)
+        vars(other).pop("local_path", None)
         return other
 
     def blocks(self) -> Iterator[bytes]:
         with self.open() as stream:
             yield from iter(lambda: stream.read(2**22), b"")
 
-    @functools.cached_property
-    def _unpacked(self) -> str:
-        return self.rewritten(self.blocks()).path
+    def _open_stored(self, reads_ahead: bool = True) -> IO[bytes]:
+        if isinstance(self._stored, str):
+            return open(self._stored, "rb")
+        if isinstance(self._stored, bytes):
+            return io.BytesIO(self._stored)
+        return self._stored.open(reads_ahead)

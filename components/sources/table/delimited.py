@@ -5,7 +5,6 @@ stops at mixed line ends or, when lenient, drops surplus fields silently.
 """
 
 import codecs
-import collections
 import io
 import itertools
 import re
@@ -22,8 +21,10 @@ from components.sources.base import Reject
 from components.sources.table.aligned import find_alignment
 from components.sources.table.content import Content
 from components.sources.table.header import Head, find_header, fits_values, known_names
-from components.sources.table.table_file import MAX_ROW_BYTES, TableFile
+from components.sources.table.quotes import whole_rows
+from components.sources.table.table_file import MAX_ROW_BYTES, IndivisibleError, TableFile
 from components.sources.values.arrays import holds
+from components.sources.values.engine import one_array
 from components.sources.values.records import MAX_REJECT_TEXT, Records
 from modules.errors import InputError
 from modules.task.source import SourceSection
@@ -43,12 +44,11 @@ class DelimitedFile(TableFile):
         self, content: Content, settings: SourceSection, expected: Collection[str]
     ) -> None:
         super().__init__(content, settings)
-        # Arrow drops a UTF-8 byte-order mark itself.
         is_utf8 = codecs.lookup(settings.encoding).name.startswith("utf-8")
         self._encoding = "utf8" if is_utf8 else settings.encoding
         with self.explaining_faults():
             lines = self._head()
-        marks = [mark for mark in _SEPARATORS if any(mark in line for line in lines)]
+        marks = list(filter("".join(lines).__contains__, _SEPARATORS))
         for mark in marks:
             self.check_width(lines[0].count(mark) + 1)
         known = known_names(settings, expected)
@@ -61,6 +61,7 @@ class DelimitedFile(TableFile):
         self._header = find_header(self.name, heads, settings.column_order)
         self.separator = self._header.separator
         self.has_rows = self._header.has_rows or len(lines) == _HEAD_LINES
+        self.has_row_lines = not self._align
 
     def _fields(self) -> list[pa.Field]:
         return [pa.field(name, pa.string()) for name in self._header.names]
@@ -102,15 +103,10 @@ class DelimitedFile(TableFile):
         """Unused columns are read too: they show which rows are blank and where lines end."""
         if not self.has_rows:
             return
-        malformed: collections.deque[Any] = collections.deque()
+        line, number, size = self.span.first_line + self._lines_above, self.span.first_row, 0
         # Arrow numbers records, which a quoted line end makes fewer than lines.
-        record = line = self._header.lines + 1
-        number, size = 1, 0
-        for batch in self._batches(malformed, lambda: line):  # noqa: B023
-            bad: dict[int, Any] = {}
-            while malformed and malformed[0].number <= record + batch.num_rows + len(bad):
-                row = malformed.popleft()
-                bad[row.number - record] = row
+        for block in self._blocks(lambda: line):  # noqa: B023
+            batch, bad = self._parsed(block)
             size += batch.nbytes // 2 + sum(len(row.text) for row in bad.values())
             self.content.check_growth(size)
             good = np.ones(batch.num_rows + len(bad), bool)
@@ -130,29 +126,55 @@ class DelimitedFile(TableFile):
             records = Records(self.name, columns, numbers[good], lines[good], rejects=rejects)
             records = records.where(filled[good])
             yield self._without_joined(records, heights[good & filled])
-            record, line, number = record + len(good), line + heights.sum(), number + filled.sum()
+            line, number = line + heights.sum(), number + filled.sum()
 
-    def _batches(
-        self, malformed: collections.deque[Any], line: Callable[[], int]
-    ) -> Iterator[pa.RecordBatch]:
-        def set_aside(row: Any) -> str:
-            malformed.append(row)
-            return "skip"
+    @property
+    def _lines_above(self) -> int:
+        return 0 if self.span.place else self._header.lines
 
-        schema = pa.schema([(str(place), pa.string()) for place in range(len(self._header.names))])
+    def _whole_rows(self, data: bytes) -> int:
+        return whole_rows(data, self.separator)
+
+    def _blocks(self, line: Callable[[], int]) -> Iterator[bytes]:
+        """Whole rows in UTF-8. Arrow's own streaming can deadlock on a stream that needs Python."""
         content, encoding = self.content, self._encoding
         if self._align:
             content = content.rewritten(self._align(text).encode() for text in self.text_blocks())
             encoding = "utf8"
+        # As Latin-1, the bytes pass through as they are.
+        read_as, written_as = ("latin-1", "latin-1") if encoding == "utf8" else (encoding, "utf8")
+        with io.TextIOWrapper(content.open(), read_as, newline="") as text:
+            if not all(text.readline() for _ in range(self._lines_above)) and self.is_cut:
+                raise IndivisibleError
+            data = text.read(MAX_ROW_BYTES).encode(written_as)
+            if not (self.span.place or self._lines_above):
+                data = data.removeprefix(codecs.BOM_UTF8)
+            while more := text.read(MAX_ROW_BYTES).encode(written_as):
+                if length := self._whole_rows(data):
+                    yield data[:length]
+                if len(data) - length > MAX_ROW_BYTES:
+                    raise self.long_row(line())
+                data = data[length:] + more
+        # So each span that starts where a row does shows that the next one does too.
+        if self.is_cut and self._whole_rows(data + b" ") < len(data):
+            raise IndivisibleError
+        yield from filter(None, [data])
+
+    def _parsed(self, block: bytes) -> tuple[pa.RecordBatch, dict[int, Any]]:
+        """The rows that have the header's width, and the others by their place among all."""
+        malformed = {}
+
+        def set_aside(row: Any) -> str:
+            malformed[row.number - 1] = row
+            return "skip"
+
+        schema = pa.schema([(str(place), pa.string()) for place in range(len(self._header.names))])
+        block = codecs.BOM_UTF8 + block  # Arrow drops one, which must not be a row's own.
         try:
-            yield from pyarrow.csv.open_csv(
-                content.open_for_arrow(),
+            table = pyarrow.csv.read_csv(
+                pa.BufferReader(block),
                 pyarrow.csv.ReadOptions(
-                    use_threads=False,
-                    block_size=MAX_ROW_BYTES,
-                    skip_rows=self._header.lines,
-                    column_names=schema.names,
-                    encoding=encoding,
+                    use_threads=False, block_size=len(block), column_names=schema.names
                 ),
                 pyarrow.csv.ParseOptions(
                     delimiter=self.separator,
@@ -168,14 +190,11 @@ class DelimitedFile(TableFile):
                 ),
             )
         except pa.ArrowInvalid as error:
-            if "straddl" in str(error):
-                raise self.long_row(line()) from None
             # A malformed row gets past `set_aside` only if its text cannot be decoded.
             if "UTF8" in str(error) or "columns, got" in str(error):
                 raise UnicodeError from None
             raise
-        # For malformed rows after the last good one.
-        yield pa.RecordBatch.from_pylist([], schema)
+        return pa.record_batch(list(map(one_array, table.columns)), schema=schema), malformed
 
     def _reject(self, row: Any, line: int) -> Reject:
         # Such a record has swallowed other rows, which one reject would hide.
@@ -228,6 +247,8 @@ class DelimitedFile(TableFile):
         *swallowed, after = re.split(_LINE_END, last_cell)[1:] or [""]
         if swallowed and not after and swallowed[0].count(self.separator) >= len(columns) - 1:
             raise self._open_quote(records.position(last))
+        if (self.is_cut or self.span.place) and _TOTAL.fullmatch(first_cell):
+            raise IndivisibleError  # Only the whole file shows whether this is its last row.
         is_total = last and len(columns) > 1 and _TOTAL.fullmatch(first_cell)
         if is_total and pc.index(columns[0], first_cell).as_py() == last:
             return self._rejecting(records, {last: "the last row holds totals"})

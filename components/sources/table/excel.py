@@ -54,7 +54,7 @@ class ExcelFile(TableFile):
     def _sheet(self) -> "CalamineSheet":
         import python_calamine as calamine
 
-        path, wanted = self.content.seekable_path, self.settings.sheet
+        path, wanted = self.content.local_path, self.settings.sheet
         self._check_size(path)
         with explaining_damage(self.name, calamine.CalamineError):
             book = calamine.CalamineWorkbook.from_object(path)

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 
-from components.sources.files import MONTH, Listing, find_files, local_copy, suffix
+from components.sources.files import MONTH, Listing, find_files, suffix
 from components.sources.table.columnar import ArrowFile, ParquetFile
 from components.sources.table.content import Content
 from components.sources.table.delimited import DelimitedFile
@@ -58,6 +58,11 @@ def announce_files(location: str, note: Callable[[str], None]) -> None:
         note(f"Not read from {location}: {', '.join(named)}{more}.")
 
 
+def is_streamed(name: str) -> bool:
+    """Whether opening it reads no more than its head or its footer."""
+    return suffix(name) not in (*_ARROW, *_EXCEL, ".zip")
+
+
 @contextlib.contextmanager
 def first_table(
     files: Sequence[str], settings: SourceSection, expected: Collection[str]
@@ -83,9 +88,9 @@ def open_table(
     one of them names it.
     """
     with contextlib.ExitStack() as stack:
-        content = Content(name, stack.enter_context(local_copy(name)), stack)
-        if content.suffix == ".zip":
-            with explaining_damage(name):
+        with explaining_damage(name):
+            content = Content(name, stack)
+            if content.suffix == ".zip":
                 content.enter_archive(_RANKS)
         extension = content.suffix
         if remedy := _UNREAD.get(extension):

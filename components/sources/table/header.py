@@ -26,7 +26,7 @@ class _Row(NamedTuple):
 
     @property
     def filled(self) -> int:
-        return sum(map(bool, self.cells))
+        return len(self.cells) - self.cells.count("")
 
 
 class Head:
@@ -39,6 +39,7 @@ class Head:
     def __init__(self, lines: Sequence[str], separator: str, known: Collection[str]) -> None:
         self.separator = separator
         self._known = known
+        self._value_places: dict[int, list[int]] = {}
         self.rows = _rows(lines, separator)
         widths = collections.Counter(len(row.cells) for row in self.rows)
         self.width = max(widths, key=lambda width: (widths[width], width), default=0)
@@ -61,12 +62,17 @@ class Head:
 
     def value_places(self, header: _Row) -> list[int]:
         """Of the columns that hold numbers or dates."""
+        if header.last_line not in self._value_places:
+            self._value_places[header.last_line] = self._find_value_places(header)
+        return self._value_places[header.last_line]
+
+    def _find_value_places(self, header: _Row) -> list[int]:
         rows = [row.cells for row in self.below(header)[-20:] if len(row.cells) == self.width]
-        columns = ([c for c in cells if not _GAP.fullmatch(c)] for cells in zip(*rows, strict=True))
+        columns = ([*itertools.filterfalse(_GAP.fullmatch, one)] for one in zip(*rows, strict=True))
         return [
             place
             for place, cells in enumerate(columns)
-            if sum(map(is_value, cells)) > 0.6 * len(cells)
+            if sum(map(bool, map(_VALUE.fullmatch, cells))) > 0.6 * len(cells)
         ]
 
     def has_no_header(self) -> bool:
@@ -221,7 +227,7 @@ def _rows(lines: Sequence[str], separator: str) -> list[_Row]:
     reader = csv.reader((line.replace("\0", "") for line in lines), delimiter=separator)
     rows, is_after_blank = [], False
     for cells in reader:
-        row = _Row([cell.strip() for cell in cells], reader.line_num, is_after_blank)
+        row = _Row([*map(str.strip, cells)], reader.line_num, is_after_blank)
         is_after_blank = not row.filled
         rows += [row] if row.filled else []
         if len(rows) == _HEAD_ROWS:

@@ -52,6 +52,7 @@ class JsonFile(TableFile):
         self._is_array = bool(_ARRAY.match(start))
         self._is_lines = not (self._is_array or _INDENTED_OBJECTS.match(start))
         self._is_document = self._is_lines and content.suffix == ".json" and not _LINES.match(start)
+        self.has_row_lines = self._is_lines and not self._is_document
         self._document: Columns = {}
         self._layouts: dict[tuple[int, ...], Layout | None] = {}
         self.has_rows = not re.fullmatch(r"[\s\[\]]*", start)
@@ -139,8 +140,8 @@ class JsonFile(TableFile):
 
     def _objects(self) -> Iterator[Records]:
         """The text of each, which may not be valid."""
-        unit = "line" if self._is_lines and not self._is_document else "record"
-        place = number = 1
+        unit = "line" if self.has_row_lines else "record"
+        place, number = self.span.first_line, self.span.first_row
         for texts in self._lines() if self._is_lines else self._between_braces():
             filled = flags(pc.not_equal(texts, ""))
             numbers, places = number + filled.cumsum() - 1, place + np.arange(len(texts))

@@ -6,25 +6,31 @@ The SQL modules are imported where a query needs them, since sqlglot is slow to 
 import contextlib
 import functools
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
-from components.base.locations import is_remote
+from components.base.locations import is_object, is_remote
 from components.sources.base import ROW_NUMBER, Chunk, Source, arrow_type
-from components.sources.files import fingerprint, latest
+from components.sources.files import fingerprint, latest, sizes
 from components.sources.locations import files_without, is_bigquery, resolved
-from components.sources.table import small_files
+from components.sources.table import large_files, small_files, table_file
 from components.sources.table.conversion import Conversion
-from components.sources.table.formats import announce_files, first_table, open_table, table_files
-from components.sources.table.table_file import TableFile
+from components.sources.table.formats import (
+    announce_files,
+    first_table,
+    is_streamed,
+    open_table,
+    table_files,
+)
+from components.sources.table.table_file import IndivisibleError, Span, TableFile
 from components.sources.values.arrays import is_text
 from components.sources.values.canonical import check_schema, find_columns
 from components.sources.values.records import Records, gathered, match_names
-from components.sources.values.spellings import Spellings
+from components.sources.values.spellings import Conventions, Spellings
 from modules.errors import InputError
 from modules.task import Task
 from modules.task.section import Kind
@@ -49,6 +55,12 @@ class FileGroup:
     files: Sequence[str]
     # What the training query reads, by table.
     inputs: "Inputs | None" = None
+    # Of its one file, if others read the rest.
+    span: Span | None = None
+
+    def chunk_id(self, index: int) -> str:
+        place = f"-{self.span.place:06}" if self.span else ""
+        return f"{self.number:06}{place}-{index:06}"
 
 
 class TableSource(Source):
@@ -68,10 +80,16 @@ class TableSource(Source):
         return [*self._data_files(), *_joined_files(self.task.source, self.for_training)]
 
     def version(self) -> str:
-        files = self._files()
+        """Of data on Cloud Storage it reads one head at most, and ExampleGen checks the rest."""
+        if in_cloud := is_object(self.location):
+            files = self._data_files()
+            list(self._open_files(list(filter(is_streamed, files[:1]))))
+        else:
+            files = self._files()
         if not self._trains_on_query:
             return fingerprint(files)
-        tables, versions = self._checked_tables(files), [fingerprint(files)]
+        tables = self._tables(files) if in_cloud else self._checked_tables(files)
+        versions = [fingerprint(files)]
         versions += map(tables.version, sorted(tables.query.tables & set(self.task.source.tables)))
         return "-".join([*versions, uuid.uuid4().hex] if tables.query.is_volatile else versions)
 
@@ -91,9 +109,37 @@ class TableSource(Source):
         return [FileGroup(number, group, inputs) for number, group in enumerate(groups)]
 
     def spread(self) -> "beam.PTransform":
-        import apache_beam as beam
+        return large_files.spread(self)
 
-        return beam.Create(self.parts())
+    def has_large_file(self, parts: Sequence[FileGroup]) -> bool:
+        alone = [part.files[0] for part in parts if not part.files[1:]]
+        return self._is_divisible and max(sizes(alone), default=0) >= 2 * table_file.SPAN_BYTES
+
+    def divided(self, part: FileGroup) -> list[FileGroup]:
+        """Into spans that are still to be tried."""
+        is_alone = not part.files[1:] and is_streamed(part.files[0])
+        spans = [
+            s for file in self._open_files(part.files if is_alone else []) for s in file.spans()
+        ]
+        return [replace(part, span=span) for span in spans] or [part]
+
+    def tried(self, part: FileGroup) -> large_files.Trial | None:
+        """A fault is left to the read of the whole file, which knows its true line."""
+        if part.span is None:
+            return None
+        rows, shown = 0, Conventions()
+        with contextlib.suppress(InputError, IndivisibleError):
+            for file in self._open_files(part.files, part.span):
+                if not self.for_training and may_compute(self.task, file.schema.names, file.name):
+                    return None  # The query may need all the rows.
+                with self._steps(part, [file]) as steps:
+                    for records, conversion in steps:
+                        conversion.records(records)
+                        rows += records.count
+                        shown |= conversion.conventions
+                shown.add(("columns", file.names_read))
+                return large_files.Trial(rows, file.lines, shown)
+        return None
 
     def file_parts(self) -> Sequence[tuple[Sequence[str], FileGroup]]:
         if is_remote(self.location) or not self._is_divisible or len(self._data_files()) < 2:
@@ -104,17 +150,17 @@ class TableSource(Source):
         return part.inputs
 
     def read_part(self, part: FileGroup) -> Iterator[Chunk]:
-        with self._steps(part) as steps:
+        with self._steps(part, self._open_files(part.files, part.span)) as steps:
             if part.files[1:] and self.for_training and self._is_divisible:
                 for index, chunk in enumerate(small_files.converted(steps)):
-                    yield replace(chunk, id=f"{part.number:06}-{index:06}")
+                    yield replace(chunk, id=part.chunk_id(index))
             else:
                 yield from self._up_to_limit(part, steps)
 
     def _up_to_limit(self, part: FileGroup, steps: Iterator[_Step]) -> Iterator[Chunk]:
         remaining = self.row_limit
         for index, (records, convert) in enumerate(steps):
-            chunk = convert(records, f"{part.number:06}-{index:06}")
+            chunk = convert(records, part.chunk_id(index))
             if remaining is not None and chunk.rows.num_rows >= remaining:
                 # Again, so that rejected and filtered rows past the limit are not counted.
                 last = chunk.rows.column(ROW_NUMBER)[remaining - 1].as_py()
@@ -190,37 +236,39 @@ class TableSource(Source):
     def _expected(self) -> list[str]:
         return [*self.columns, *self.task.source.types]
 
-    def _open_files(self, files: Sequence[str]) -> Iterator[TableFile]:
+    def _open_files(self, files: Sequence[str], span: Span | None = None) -> Iterator[TableFile]:
         for name in files:
             with open_table(name, self.task.source, self._expected) as file:
+                if span:
+                    file.narrow(span)
                 if file.has_rows:
                     yield file
 
     @contextlib.contextmanager
-    def _steps(self, part: FileGroup) -> Iterator[Iterator[Any]]:
+    def _steps(self, part: FileGroup, files: Iterable[TableFile]) -> Iterator[Iterator[Any]]:
         if part.inputs is None:
-            yield self._plain_steps(part.files)
+            yield self._plain_steps(files, part.files)
             return
         from components.sources.sql.session import open_session
 
         with open_session(self._query) as session:
             session.header = self._main(part.inputs).header
             if self._query.is_row_wise:
-                yield self._row_wise_steps(part.files, self._main(part.inputs), session)
+                yield self._row_wise_steps(files, self._main(part.inputs), session)
             else:
                 yield self._whole_table_steps(part.inputs, session)
 
-    def _plain_steps(self, files: Sequence[str]) -> Iterator[_Step]:
+    def _plain_steps(self, files: Iterable[TableFile], names: Sequence[str]) -> Iterator[_Step]:
         computer, checked = None, False
         with contextlib.ExitStack() as stack:
-            for file in self._open_files(files):
+            for file in files:
                 plan, header = None, file.schema.names
                 if not self.for_training and may_compute(self.task, header, file.name):
                     computer = computer or stack.enter_context(contextlib.closing(self._computer()))
                     plan = self._computing_plan(computer, file)
                 if computer and plan:
                     if plan.query.is_grouped and not checked:
-                        computer.check_groups(plan, self._sources(computer, files))
+                        computer.check_groups(plan, self._sources(computer, names))
                         checked = True
                     yield from self._computing_steps(computer, plan, file)
                 else:
@@ -267,10 +315,10 @@ class TableSource(Source):
             yield replace(computed, columns={**columns, **computed.columns}), convert
 
     def _row_wise_steps(
-        self, files: Sequence[str], main: "QueryInput", session: "Session"
+        self, files: Iterable[TableFile], main: "QueryInput", session: "Session"
     ) -> Iterator[_Step]:
         checked = None
-        for file in self._open_files(files):
+        for file in files:
             convert = Conversion(self, file.separator, (main, session))
             if checked is None or file.schema != checked:
                 places, checked = main.places(file), file.schema

@@ -1,14 +1,17 @@
 """What the readers of each table format have in common."""
 
 import abc
+import codecs
 import contextlib
 import functools
 import io
+import itertools
 import lzma
 import zipfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -22,6 +25,25 @@ from modules.task.source import SourceSection
 MAX_FILE_COLUMNS = 10_000
 MAX_ROW_BYTES = 2 * 2**20
 _DAMAGE = (OSError, EOFError, pa.ArrowInvalid, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+# The stored bytes that one worker reads of a large file.
+SPAN_BYTES = 64 * 2**20
+# In these, a byte that looks like a line end or a quote is one.
+_BYTEWISE_ENCODINGS = ("utf-8", "ascii", "iso8859", "cp125")
+
+
+class Span(NamedTuple):
+    """A stretch of one version of a file: row groups, or the rows that end between two bytes."""
+
+    place: int
+    start: int
+    stop: int
+    version: int
+    first_row: int = 1
+    first_line: int = 1
+
+
+class IndivisibleError(Exception):
+    """A span cannot be read without the rest of its file."""
 
 
 class TableFile(abc.ABC):
@@ -29,11 +51,56 @@ class TableFile(abc.ABC):
     separator: str | None = None
     # Whether the format stores types, so that a string of digits was meant as a string.
     is_typed = False
+    # Whether every line end that is not in quotes ends a row.
+    has_row_lines = False
 
     def __init__(self, content: Content, settings: SourceSection) -> None:
         self.name = content.name
         self.content = content
         self.settings = settings
+        # After `narrow`: the span, its number of lines, and whether the file goes on after it.
+        self.span, self.lines, self.is_cut = Span(0, 0, content.size, content.version), 0, False
+        # The file's own names for the columns that were last read.
+        self.names_read: tuple[tuple[str, str], ...] = ()
+
+    def spans(self) -> list[Span]:
+        """None, or several. It reads no rows."""
+        encoding, size = codecs.lookup(self.settings.encoding).name, self.content.size
+        if (
+            self.has_row_lines
+            and self.content.is_plain
+            and encoding.startswith(_BYTEWISE_ENCODINGS)
+        ):
+            return self._spans_from(range(0, size - SPAN_BYTES + 1, SPAN_BYTES), size)
+        return []
+
+    def _spans_from(self, starts: Sequence[int], end: int) -> list[Span]:
+        edges = enumerate(itertools.pairwise([*starts, end] if starts[1:] else []))
+        return [Span(place, *pair, self.content.version) for place, pair in edges]
+
+    def narrow(self, span: Span) -> None:
+        """From now on it holds only these rows."""
+        if span.version != self.content.version:
+            raise InputError(
+                f"{self.name} changed while it was being read. Run again when it is complete."
+            )
+        self.span = span
+        if self.has_row_lines:
+            data = self.content.read(self._row_start(span.start), self._row_start(span.stop))
+            self.is_cut, self.content = span.stop < self.content.size, self.content.holding(data)
+            self.lines = data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
+
+    def _row_start(self, offset: int) -> int:
+        """The last before the offset, as far as the bytes near it show."""
+        if offset in (0, self.content.size):
+            return offset
+        start = offset - min(SPAN_BYTES, MAX_ROW_BYTES)
+        if length := self._whole_rows(self.content.read(start, offset)):
+            return start + length
+        raise IndivisibleError
+
+    def _whole_rows(self, data: bytes) -> int:
+        return data.rfind(b"\n") + 1
 
     @functools.cached_property
     def schema(self) -> pa.Schema:
@@ -49,6 +116,7 @@ class TableFile(abc.ABC):
     def read(self, places: Mapping[str, int]) -> Iterator[Records]:
         """The columns at these places of the schema, under these names."""
         names, values = self.schema.names, partitions(self.name)
+        self.names_read = tuple((name, names[place]) for name, place in places.items())
         own = {name: place for name, place in places.items() if place < self._own_columns}
         with self.explaining_faults():
             for records in refusing_fractions(gathered(self._pieces(own)), self.settings):

@@ -38,8 +38,9 @@ class Records:
         return cls(file, columns, numbers, numbers, unit)
 
     @classmethod
-    def of_batches(cls, file: str, batches: Iterable[pa.RecordBatch]) -> Iterator["Records"]:
-        first_row = 1
+    def of_batches(
+        cls, file: str, batches: Iterable[pa.RecordBatch], first_row: int = 1
+    ) -> Iterator["Records"]:
         for batch in batches:
             yield cls.of_batch(file, batch, first_row)
             first_row += batch.num_rows
