@@ -11,9 +11,11 @@ from tfx.types.standard_component_specs import QueryBasedExampleGenSpec
 
 from components.artifacts import examples, splitting
 from components.artifacts.sharding import Sharding
+from components.base.beam_setup import computed
 from components.base.step import Call, Step, StepExecutor, step_spec
 from components.sources import training_sources
 from components.sources.base import Source
+from components.sources.table.profile import profiled_by_workers
 from modules.task import Task
 from modules.task.checks import Evaluation
 from modules.task.cloud import Cloud
@@ -25,6 +27,10 @@ _ROW_SECTIONS = ("source", "key", "label", "features", "split", "evaluation")
 
 class Executor(StepExecutor):
     def run(self, call: Call) -> None:
+        with profiled_by_workers(lambda build: computed(build, call.beam_flags, call.temp_dir)):
+            self._write(call)
+
+    def _write(self, call: Call) -> None:
         task, artifact = call.task, call.outputs["examples"]
         data, eval_data = call.parameters["data"], call.parameters.get("eval_data")
         training, *others = training_sources(task, data, eval_data)

@@ -59,10 +59,14 @@ class StoredObject:
             try:
                 return bytes(
                     self._blob.download_as_bytes(
-                        start=start, end=stop - 1, raw_download=True, checksum=None
+                        start=start,
+                        end=stop - 1,
+                        raw_download=True,
+                        checksum=None,
+                        if_generation_match=self.generation,
                     )
                 )
-            except NotFound:
+            except (NotFound, PreconditionFailed):
                 raise InputError(
                     f"{self._url} changed while it was being read. Run again when it is complete."
                 ) from None

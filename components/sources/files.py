@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import fnmatch
+import functools
 import glob
 import hashlib
 import os
@@ -41,14 +42,15 @@ class Listing(NamedTuple):
     skipped: list[str]
 
 
+@functools.lru_cache(maxsize=2**16)  # A run lists its files many times.
 def suffix(path: str) -> str:
     """The extension that names the format: `.csv` for `A.CSV.gz` or `a.csv-00000-of-00002`."""
-    return os.path.splitext(_AFTER_SUFFIX.sub("", path.lower(), count=1))[1]
+    return os.path.splitext(_AFTER_SUFFIX.sub("", os.path.basename(path).lower(), count=1))[1]
 
 
 def compression(path: str) -> str | None:
     """The extension that names it."""
-    found = _AFTER_SUFFIX.search(path.lower())
+    found = _AFTER_SUFFIX.search(os.path.basename(path).lower())
     return found["packing"] if found else None
 
 

@@ -5,6 +5,7 @@ fake is also its HTTPS proxy, which answers every request itself and forwards no
 """
 
 import base64
+import collections
 import contextlib
 import datetime
 import email
@@ -25,12 +26,14 @@ from cryptography.hazmat.primitives.asymmetric import ec
 BUCKET = "fake-bucket"
 PAGE_SIZE = 5
 _MISSING = 404, {"error": {"code": 404, "message": "No such object or bucket"}}
+_CHANGED = 412, {"error": {"code": 412, "message": "Precondition failed"}}
 
 
 class FakeStorage:
     def __init__(self):
         self.objects, self._generations, self._uploads = {}, {}, {}
         self.requests = []
+        self.sent = collections.Counter()  # Bytes of content, by object.
         self.refusal = None  # A status and a message, in answer to every request.
         self._ids = itertools.count(1)
         self._creating = threading.Lock()
@@ -78,6 +81,8 @@ class FakeStorage:
             case _, ["o", name, *_] if name not in self.objects:
                 return _MISSING
             case "GET", ["o", name]:
+                if query.get("ifGenerationMatch") not in (None, str(self._generations[name])):
+                    return _CHANGED
                 media = query.get("alt") == "media"
                 return self._content(name, headers) if media else (200, self._describe(name))
             case "DELETE", ["o", name]:
@@ -123,10 +128,12 @@ class FakeStorage:
             return _MISSING
         content = self.objects[name]
         if not (asked := re.fullmatch(r"bytes=(\d+)-(\d*)", headers.get("Range", ""))):
+            self.sent[name] += len(content)
             return 200, content
         start = int(asked[1])
         if not (piece := content[start : int(asked[2] or len(content)) + 1]):
             return 416, b""
+        self.sent[name] += len(piece)
         place = f"bytes {start}-{start + len(piece) - 1}/{len(content)}"
         return 206, piece, {"Content-Range": place}
 
@@ -154,7 +161,7 @@ class FakeStorage:
         self.before_create(name)
         with self._creating:
             if query.get("ifGenerationMatch") == "0" and name in self.objects:
-                return 412, {"error": {"code": 412, "message": "Precondition failed"}}
+                return _CHANGED
             self.put(name, content)
             return 200, self._describe(name)
 

@@ -1,7 +1,7 @@
 """Parquet and Arrow files, whose columns keep their own types."""
 
 import abc
-import functools
+import itertools
 import struct
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
@@ -88,15 +88,14 @@ class ParquetFile(_ColumnarFile):
         # Each column has a buffer, and on Cloud Storage each filling of it is a request.
         buffer = 2**16 if isinstance(stored, str) else max(2**16, 2**26 // max(len(columns), 16))
         with pq.ParquetFile(stored, metadata=self._footer, buffer_size=buffer) as file:
-            batches = functools.partial(
-                file.iter_batches, row_groups=self._groups, columns=columns, use_threads=False
-            )
             groups = map(self._footer.row_group, self._groups)
             sizes = [group.total_byte_size // max(group.num_rows, 1) for group in groups]
-            for first in batches(16):
-                sizes.append(first.nbytes // first.num_rows)
-                break
-            yield from batches(max(1, min(_MOST_ROWS_AT_ONCE, CHUNK_BYTES // max(1, *sizes, 1))))
+            batches = file.iter_batches(16, self._groups, columns, use_threads=False)
+            for first in itertools.islice(batches, 1):
+                size = max(1, *sizes, first.nbytes // first.num_rows)
+                file.reader.set_batch_size(max(1, min(_MOST_ROWS_AT_ONCE, CHUNK_BYTES // size)))
+                yield first
+            yield from batches
 
 
 class ArrowFile(_ColumnarFile):

@@ -23,10 +23,7 @@ class _Row(NamedTuple):
     cells: list[str]
     last_line: int
     is_after_blank: bool = False
-
-    @property
-    def filled(self) -> int:
-        return len(self.cells) - self.cells.count("")
+    filled: int = 0
 
 
 class Head:
@@ -227,8 +224,8 @@ def _rows(lines: Sequence[str], separator: str) -> list[_Row]:
     reader = csv.reader((line.replace("\0", "") for line in lines), delimiter=separator)
     rows, is_after_blank = [], False
     for cells in reader:
-        row = _Row([*map(str.strip, cells)], reader.line_num, is_after_blank)
-        is_after_blank = not row.filled
+        filled = len(cells := [*map(str.strip, cells)]) - cells.count("")
+        row, is_after_blank = _Row(cells, reader.line_num, is_after_blank, filled), not filled
         rows += [row] if row.filled else []
         if len(rows) == _HEAD_ROWS:
             break

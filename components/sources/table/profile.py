@@ -1,13 +1,18 @@
 """What kind of values each column holds, judged from all of its rows."""
 
+import contextlib
+import contextvars
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from components.base.locations import is_object
 from components.sources.table.formats import open_table
+from components.sources.table.small_files import grouped
 from components.sources.values import lists, times, units
 from components.sources.values.arrays import is_list, is_moment, is_numeric, is_span, is_text, total
 from components.sources.values.canonical import doubt_error
@@ -31,6 +36,9 @@ _PATTERNS = {
     "phrase": r"\S\s+\S+\s+\S",
     "list": r"(?s)^\[.*\]$",
 }
+# Runs a Beam pipeline that ends in one small value, and returns that.
+_Compute = Callable[[Callable[[Any], Any]], Any]
+_compute: contextvars.ContextVar[_Compute | None] = contextvars.ContextVar("compute", default=None)
 
 
 @dataclass
@@ -106,6 +114,19 @@ class Profile:
             return "integer"
         return "timestamp" if kind == "date" and self.matches["clock"] else kind
 
+    def extend(self, later: "Profile") -> None:
+        if self.filled == self.placeholders:
+            self.usual_unit = later.usual_unit
+        elif later.usual_unit not in (None, self.usual_unit):
+            later.failures["number"] = later.filled - later.placeholders
+        for name in ("rows", "filled", "placeholders", "repeats", "matches", "failures", "lengths"):
+            setattr(self, name, getattr(self, name) + getattr(later, name))
+        self.counts.update(later.counts if len(self.counts) < MAX_DISTINCT else {})
+        if later.date_order:
+            self.date_order = later.date_order
+            self.doubts.pop("timestamp", None)
+        self.doubts, self.items = later.doubts | self.doubts, self.items or later.items
+
     def _list_kind(self, items: "Profile") -> CellKind:
         """Numbers in lists of differing lengths are codes, such as those of products."""
         usual = max(self.lengths.values(), default=0)
@@ -123,10 +144,50 @@ class Profile:
         return self.failures[kind] > max(1000, self.filled / 2)
 
 
+@contextlib.contextmanager
+def profiled_by_workers(compute: _Compute) -> Iterator[None]:
+    """Meanwhile, files on Cloud Storage are not brought to this machine to be profiled."""
+    token = _compute.set(compute)
+    try:
+        yield
+    finally:
+        _compute.reset(token)
+
+
 def profile_columns(
     files: Sequence[str], settings: SourceSection, names: Collection[str], expected: Collection[str]
 ) -> dict[str, Profile]:
     """Profiles of those of `names` that the files have. `expected` finds their header."""
+    if not (is_object(files[0]) and (compute := _compute.get())):
+        return _profiles(files, settings, names, expected)
+    import apache_beam as beam  # Slow to import, and `init` does without it.
+
+    def profile(place: int, group: Sequence[str]) -> tuple[int, dict[str, Profile]]:
+        profiles = _profiles(group, settings, names, expected)
+        for found in profiles.values():
+            # A kind depends on whether there are more than 50 values, and not on which.
+            found.counts = Counter(dict(found.counts.most_common(100)))
+        return place, profiles
+
+    numbered = compute(
+        lambda root: (
+            root
+            | beam.Create(enumerate(grouped(files)))
+            | beam.MapTuple(profile)
+            | beam.combiners.ToList()
+        )
+    )
+    profiles: dict[str, Profile] = {}
+    for _, found in sorted(numbered):
+        for name, later in found.items():
+            if profiles.setdefault(name, later) is not later:
+                profiles[name].extend(later)
+    return profiles
+
+
+def _profiles(
+    files: Sequence[str], settings: SourceSection, names: Collection[str], expected: Collection[str]
+) -> dict[str, Profile]:
     profiles: dict[str, Profile] = {}
     for name in files:
         with open_table(name, settings, expected) as file:

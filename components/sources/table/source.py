@@ -137,7 +137,9 @@ class TableSource(Source):
                         conversion.records(records)
                         rows += records.count
                         shown |= conversion.conventions
-                shown.add(("columns", file.names_read))
+                # What one span has of these, all must have.
+                currencies = frozenset(name for name, _ in shown if name.startswith("currency"))
+                shown.add(("columns", (file.names_read, currencies)))
                 return large_files.Trial(rows, file.lines, shown)
         return None
 
