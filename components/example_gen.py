@@ -15,7 +15,7 @@ from components.base.beam_setup import computed
 from components.base.step import Call, Step, StepExecutor, step_spec
 from components.sources import training_sources
 from components.sources.base import Source
-from components.sources.table.profile import profiled_by_workers
+from components.sources.table import workers
 from modules.task import Task
 from modules.task.checks import Evaluation
 from modules.task.cloud import Cloud
@@ -27,22 +27,20 @@ _ROW_SECTIONS = ("source", "key", "label", "features", "split", "evaluation")
 
 class Executor(StepExecutor):
     def run(self, call: Call) -> None:
-        with profiled_by_workers(lambda build: computed(build, call.beam_flags, call.temp_dir)):
-            self._write(call)
-
-    def _write(self, call: Call) -> None:
         task, artifact = call.task, call.outputs["examples"]
         data, eval_data = call.parameters["data"], call.parameters.get("eval_data")
         training, *others = training_sources(task, data, eval_data)
         sources: dict[str | None, Source] = (
             {"train": training, "eval": others[0]} if others else {None: training}
         )
-        split = splitting.keeping_together(task, training.row_columns())
+        with workers.lent(lambda build: computed(build, call.beam_flags, call.temp_dir)):
+            split = splitting.keeping_together(task, training.row_columns())
+            kinds, *_ = [source.query_kinds() for source in sources.values()]
         sharding = Sharding(
             task.model_copy(update={"split": split}), artifact.uri, call.beam_flags, call.temp_dir
         )
         sharding.write(sources, call.parameters["code"] + sharding.task.only(*_ROW_SECTIONS))
-        artifact.set_string_custom_property("query_kinds", json.dumps(training.query_kinds()))
+        artifact.set_string_custom_property("query_kinds", json.dumps(kinds))
         artifact.split_names = json.dumps(list(examples.SPLITS))
         artifact.set_string_custom_property("data", data)
         artifact.set_string_custom_property("data_version", call.parameters.get("data_version", ""))

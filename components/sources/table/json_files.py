@@ -1,5 +1,6 @@
 """JSON objects, with every value read as text, so that no object's types bind the others."""
 
+import contextlib
 import functools
 import io
 import re
@@ -10,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from components.sources.table import table_file, workers
 from components.sources.table.content import Content
 from components.sources.table.json_documents import Columns, read_document
 from components.sources.table.json_layout import Layout, texts_of
-from components.sources.table.table_file import MAX_ROW_BYTES, TableFile
+from components.sources.table.table_file import MAX_ROW_BYTES, IndivisibleError, Span, TableFile
 from components.sources.values.arrays import cut, flags, total
 from components.sources.values.engine import one_array, over_values
 from components.sources.values.records import Records, plain_name
@@ -34,6 +36,8 @@ _VALUES = "SELECT json_extract(cell, $paths) AS found FROM cells"
 
 # The keys that lead to a value.
 _Path = tuple[str, ...]
+# The keys of the objects at each path, in the order in which they first occur.
+_Children = dict[_Path, dict[str, None]]
 
 
 class JsonFile(TableFile):
@@ -69,16 +73,31 @@ class JsonFile(TableFile):
         if found:
             self.content = found
             self.settings = self.settings.model_copy(update={"encoding": "utf-8"})
-        children: dict[_Path, dict[str, None]] = {(): {}}
-        for objects in self._objects():
-            if not self._layout(objects, children[()]):
-                self._add_keys(children, objects.columns["text"])
+        is_large = self.content.size > table_file.SPAN_BYTES and not self._is_document
+        by_workers = is_large and workers.can_read(self.name)
+        children = self._children_by_workers() if by_workers else self._children()
         if self.has_rows and not children[()]:
             raise InputError(
                 f"{self.name}: there are no JSON objects in it. Write an array of objects, or one "
                 "object on each line."
             )
         return list(self._leaves(children, ()))
+
+    def _children(self) -> _Children:
+        children: _Children = {(): {}}
+        for objects in self._objects():
+            if not self._layout(objects, children[()]):
+                self._add_keys(children, objects.columns["text"])
+        return children
+
+    def _children_by_workers(self) -> _Children:
+        scan = functools.partial(_children_of, self.name, self.settings)
+        spans: list[Span | None] = [*self.spans()]
+        children: _Children = {}
+        for found in workers.mapped(scan, spans or [None], self.name):
+            for path, keys in found.items():
+                children.setdefault(path, {}).update(keys)
+        return children
 
     def _layout(self, objects: Records, keys: Collection[str]) -> Layout | None:
         """Found once for each block, unless the block has grown since."""
@@ -87,7 +106,7 @@ class JsonFile(TableFile):
         self._layouts[block] = self._layouts.get(block) or Layout.of(texts, keys)
         return self._layouts[block]
 
-    def _add_keys(self, children: dict[_Path, dict[str, None]], texts: pa.Array) -> None:
+    def _add_keys(self, children: _Children, texts: pa.Array) -> None:
         parents: list[_Path] = [()]
         while parents and len(texts):
             if parents[0]:
@@ -109,7 +128,7 @@ class JsonFile(TableFile):
                 for key in children[parent]
             ]
 
-    def _leaves(self, children: dict[_Path, dict[str, None]], parent: _Path) -> Iterator[_Path]:
+    def _leaves(self, children: _Children, parent: _Path) -> Iterator[_Path]:
         for key in children[parent]:
             path = (*parent, key)
             if not _has_fields(children, path) or plain_name(".".join(path)) in self._whole:
@@ -178,7 +197,17 @@ class JsonFile(TableFile):
         return InputError(f"{self.name}, after record {count}: {cause}. Export it again.")
 
 
-def _has_fields(children: dict[_Path, dict[str, None]], path: _Path) -> bool:
+def _children_of(name: str, settings: SourceSection, span: Span | None) -> _Children:
+    with contextlib.ExitStack() as stack:
+        file = JsonFile(Content(name, stack), settings, ())
+        if span:
+            with contextlib.suppress(IndivisibleError):
+                file.narrow(span)
+        with file.explaining_faults():
+            return file._children()
+
+
+def _has_fields(children: _Children, path: _Path) -> bool:
     return len(path) < _MAX_DEPTH and 0 < len(children.get(path, ())) <= _MAX_NESTED_FIELDS
 
 

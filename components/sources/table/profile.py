@@ -1,16 +1,14 @@
 """What kind of values each column holds, judged from all of its rows."""
 
-import contextlib
-import contextvars
+import copy
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from components.base.locations import is_object
+from components.sources.table import workers
 from components.sources.table.formats import open_table
 from components.sources.table.small_files import grouped
 from components.sources.values import lists, times, units
@@ -36,9 +34,6 @@ _PATTERNS = {
     "phrase": r"\S\s+\S+\s+\S",
     "list": r"(?s)^\[.*\]$",
 }
-# Runs a Beam pipeline that ends in one small value, and returns that.
-_Compute = Callable[[Callable[[Any], Any]], Any]
-_compute: contextvars.ContextVar[_Compute | None] = contextvars.ContextVar("compute", default=None)
 
 
 @dataclass
@@ -144,41 +139,22 @@ class Profile:
         return self.failures[kind] > max(1000, self.filled / 2)
 
 
-@contextlib.contextmanager
-def profiled_by_workers(compute: _Compute) -> Iterator[None]:
-    """Meanwhile, files on Cloud Storage are not brought to this machine to be profiled."""
-    token = _compute.set(compute)
-    try:
-        yield
-    finally:
-        _compute.reset(token)
-
-
 def profile_columns(
     files: Sequence[str], settings: SourceSection, names: Collection[str], expected: Collection[str]
 ) -> dict[str, Profile]:
     """Profiles of those of `names` that the files have. `expected` finds their header."""
-    if not (is_object(files[0]) and (compute := _compute.get())):
+    if not workers.can_read(files[0]):
         return _profiles(files, settings, names, expected)
-    import apache_beam as beam  # Slow to import, and `init` does without it.
 
-    def profile(place: int, group: Sequence[str]) -> tuple[int, dict[str, Profile]]:
+    def profile(group: Sequence[str]) -> dict[str, Profile]:
         profiles = _profiles(group, settings, names, expected)
         for found in profiles.values():
             # A kind depends on whether there are more than 50 values, and not on which.
             found.counts = Counter(dict(found.counts.most_common(100)))
-        return place, profiles
+        return profiles
 
-    numbered = compute(
-        lambda root: (
-            root
-            | beam.Create(enumerate(grouped(files)))
-            | beam.MapTuple(profile)
-            | beam.combiners.ToList()
-        )
-    )
     profiles: dict[str, Profile] = {}
-    for _, found in sorted(numbered):
+    for found in copy.deepcopy(workers.mapped(profile, grouped(files), (*files, *names))):
         for name, later in found.items():
             if profiles.setdefault(name, later) is not later:
                 profiles[name].extend(later)

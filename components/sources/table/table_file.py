@@ -84,11 +84,11 @@ class TableFile(abc.ABC):
             raise InputError(
                 f"{self.name} changed while it was being read. Run again when it is complete."
             )
-        self.span = span
         if self.has_row_lines:
             data = self.content.read(self._row_start(span.start), self._row_start(span.stop))
             self.is_cut, self.content = span.stop < self.content.size, self.content.holding(data)
             self.lines = data.count(b"\n") + data.count(b"\r") - data.count(b"\r\n")
+        self.span = span
 
     def _row_start(self, offset: int) -> int:
         """The last before the offset, as far as the bytes near it show."""

@@ -17,9 +17,8 @@ import pytest
 from components.base.beam_setup import computed
 from components.cloud import objects
 from components.sources import open_source, training_version
-from components.sources.table import table_file
+from components.sources.table import table_file, workers
 from components.sources.table.formats import table_files
-from components.sources.table.profile import profiled_by_workers
 from components.sources.table.source import TableSource
 from modules.errors import InputError
 from modules.task.loading import load_task
@@ -112,11 +111,22 @@ def test_workers_find_the_kinds_of_undeclared_columns(bucket, tmp_path):
         sent_before.append(set(bucket.sent))
         return computed(build, [], str(tmp_path))
 
-    with profiled_by_workers(compute):
+    with workers.lent(compute):
         kinds = TableSource(task, f"{ROOT}/table", "training").query_kinds()
     assert sent_before == [{"table/0.csv"}]
     assert kinds == {"y": "number", "a": "number", "b": "category", "c": "timestamp"}
     assert kinds == TableSource(task, f"{ROOT}/table", "training").query_kinds()
+
+
+def test_workers_find_the_fields_of_a_large_json_file(bucket, monkeypatch, tmp_path):
+    monkeypatch.setattr(table_file, "SPAN_BYTES", 1000)
+    url = bucket.put("a.jsonl", b'{"x": 1, "y": 2}\n' * 200 + b'{"late": {"z": 3}}')
+    task = make_task({"x": "number"}, query="SELECT x, y FROM data", types={"late.z": "number"})
+    source, pipelines = TableSource(task, url, "training"), []
+    with workers.lent(lambda build: pipelines.append(build) or computed(build, [], str(tmp_path))):
+        source.row_columns()
+        source.query_kinds()
+    assert source.parts()[0].inputs["data"].header == ["x", "y", "late.z"] and len(pipelines) == 1
 
 
 def test_partitions_and_globs_are_found_by_one_listing(bucket):
