@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from components.base.beam_setup import computed
-from components.sources.table import delimited, large_files, small_files, table_file
+from components.sources.table import delimited, large_files, quotes, small_files, table_file
 from components.sources.table.source import TableSource
 from modules.errors import InputError
 from tests.support.tables import make_task, write
@@ -92,6 +92,7 @@ def test_a_divided_file_gives_the_rows_numbers_and_rejects_of_a_whole_one(tmp_pa
 
 
 def test_blocks_end_where_the_parser_ends_a_row(tmp_path, monkeypatch):
+    monkeypatch.setattr(quotes, "_TAIL_BYTES", 8)
     for seed in range(20):
         path = write(tmp_path / "a.csv", csv_text(random.Random(seed), 60, 0))
         source = TableSource(make_task(FEATURES), str(path), "training")
