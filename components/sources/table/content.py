@@ -102,10 +102,10 @@ class Content:
     def open(self) -> IO[bytes]:
         if self._member:
             return self._member[0].open(self._member[1])
-        if not self._compression:
+        is_path = isinstance(self._stored, str)
+        if not (self._compression or is_path):
             return self._open_stored()
         stream: Any
-        is_path = isinstance(self._stored, str)
         stored: Any = self._stored if is_path else self._open_stored()
         if self._compression == ".xz":
             stream = lzma.open(stored)  # noqa: SIM115
@@ -113,7 +113,7 @@ class Content:
             stream = io.BufferedReader(_Bzip2(stored)) if is_path else bz2.open(stored)  # noqa: SIM115
         else:
             stored = stored if is_path else pa.PythonFile(stored, "r")
-            stream = pa.input_stream(stored, _ARROW_CODECS[self._compression])
+            stream = pa.input_stream(stored, _ARROW_CODECS.get(self._compression or ""))
         return stream
 
     def read(self, start: int, stop: int) -> bytes:
