@@ -1,6 +1,6 @@
 """Evaluator: scores the candidate and the served model on rows that neither saw, and judges."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import apache_beam as beam
 import pyarrow as pa
@@ -122,7 +122,7 @@ class _TallyShard:
         model_dir: str,
         held: Mapping[str, Rival],
         record: SplitRecord,
-        files: Mapping[str, SliceKey],
+        files: Mapping[periods.Stretch, SliceKey],
     ) -> None:
         self._task, self._record = task, record
         self._rivals = {name: rival for name, rival in held.items() if name != _BASE}
@@ -131,24 +131,27 @@ class _TallyShard:
         self._predictors[CANDIDATE] = candidate(model_dir)
 
     def __call__(self, shard: str) -> Tally:
-        rows = examples.read_rows(shard)
+        stretches = periods.stretches_of(shard, self._files)
+        return tally.merge(found for stretch in stretches for found in self._tallies(*stretch))
+
+    def _tallies(self, rows: pa.RecordBatch, file: SliceKey | None) -> Iterator[Tally]:
         if self._base and (new := self._base.unseen(rows)) is not None:
             rows = rows.filter(pa.array(new))
         unseen = {name: rival.unseen(rows) for name, rival in self._rivals.items()}
         units = splitting.units(self._task, rows, self._record.separate_eval_data)
-        found = tally.merge(scoring.tallies(self._task, self._predictors, rows, unseen, units))
-        return found | ({self._files[shard]: found[()]} if found and shard in self._files else {})
+        for found in scoring.tallies(self._task, self._predictors, rows, unseen, units):
+            yield found | ({file: found[()]} if file else {})
 
 
-def _file_keys(examples_uri: str, served: str) -> dict[str, SliceKey]:
-    """By shard. Among all the others, a broken file would not show."""
+def _file_keys(examples_uri: str, served: str) -> dict[periods.Stretch, SliceKey]:
+    """Among all the others, a broken file would not show."""
     record = SplitRecord.read(storage.join(served, EXTRA_FOLDER))
     known, new = periods.Files.of(examples_uri, record, "eval") if record else ({}, {})
     return {
-        shard: ((kind, path),)
+        stretch: ((kind, path),)
         for kind, files in ((KNOWN_FILE, known), (NEW_FILE, new))
-        for path, shards in files.items()
-        for shard in shards
+        for path, stretches in files.items()
+        for stretch in stretches
     }
 
 

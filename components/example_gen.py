@@ -11,9 +11,11 @@ from tfx.types.standard_component_specs import QueryBasedExampleGenSpec
 
 from components.artifacts import examples, splitting
 from components.artifacts.sharding import Sharding
+from components.base.beam_setup import computed
 from components.base.step import Call, Step, StepExecutor, step_spec
 from components.sources import training_sources
 from components.sources.base import Source
+from components.sources.table import workers
 from modules.task import Task
 from modules.task.checks import Evaluation
 from modules.task.cloud import Cloud
@@ -31,12 +33,14 @@ class Executor(StepExecutor):
         sources: dict[str | None, Source] = (
             {"train": training, "eval": others[0]} if others else {None: training}
         )
-        split = splitting.keeping_together(task, training.row_columns())
+        with workers.lent(lambda build: computed(build, call.beam_flags, call.temp_dir)):
+            split = splitting.keeping_together(task, training.row_columns())
+            kinds, *_ = [source.query_kinds() for source in sources.values()]
         sharding = Sharding(
             task.model_copy(update={"split": split}), artifact.uri, call.beam_flags, call.temp_dir
         )
         sharding.write(sources, call.parameters["code"] + sharding.task.only(*_ROW_SECTIONS))
-        artifact.set_string_custom_property("query_kinds", json.dumps(training.query_kinds()))
+        artifact.set_string_custom_property("query_kinds", json.dumps(kinds))
         artifact.split_names = json.dumps(list(examples.SPLITS))
         artifact.set_string_custom_property("data", data)
         artifact.set_string_custom_property("data_version", call.parameters.get("data_version", ""))

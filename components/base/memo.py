@@ -10,6 +10,7 @@ import pickle
 import posixpath
 import re
 import time
+import uuid
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -64,11 +65,12 @@ class Memo:
                 while file.peek(1):
                     yield pickle.load(file)
             return
-        with whole_file(place / "new") as partial, partial.open("wb") as file:
+        new = place / uuid.uuid4().hex  # Two threads may have equal shards.
+        with whole_file(new) as partial, partial.open("wb") as file:
             for value in produce():
                 pickle.dump(value, file, pickle.HIGHEST_PROTOCOL)
                 yield value
-        (place / "new").replace(place / file_checksum(place / "new"))
+        new.replace(place / file_checksum(new))
 
 
 def file_checksum(path: str | Path) -> str:

@@ -11,7 +11,7 @@ from modules.model.rows import Rows
 
 WINDOW_BYTES = 128 * 2**20
 # A window is made of this many pieces, so it can hold a part of as many runs.
-_PIECES = 256
+_PIECES = 64
 # Small data is shuffled for many epochs at once, so that many steps run in one call.
 _LEAST_PLANNED_ROWS = 2**17
 

@@ -1,5 +1,6 @@
 """What kind of values each column holds, judged from all of its rows."""
 
+import copy
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
@@ -7,7 +8,9 @@ from dataclasses import dataclass, field
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from components.sources.table import workers
 from components.sources.table.formats import open_table
+from components.sources.table.small_files import grouped
 from components.sources.values import lists, times, units
 from components.sources.values.arrays import is_list, is_moment, is_numeric, is_span, is_text, total
 from components.sources.values.canonical import doubt_error
@@ -106,6 +109,19 @@ class Profile:
             return "integer"
         return "timestamp" if kind == "date" and self.matches["clock"] else kind
 
+    def extend(self, later: "Profile") -> None:
+        if self.filled == self.placeholders:
+            self.usual_unit = later.usual_unit
+        elif later.usual_unit not in (None, self.usual_unit):
+            later.failures["number"] = later.filled - later.placeholders
+        for name in ("rows", "filled", "placeholders", "repeats", "matches", "failures", "lengths"):
+            setattr(self, name, getattr(self, name) + getattr(later, name))
+        self.counts.update(later.counts if len(self.counts) < MAX_DISTINCT else {})
+        if later.date_order:
+            self.date_order = later.date_order
+            self.doubts.pop("timestamp", None)
+        self.doubts, self.items = later.doubts | self.doubts, self.items or later.items
+
     def _list_kind(self, items: "Profile") -> CellKind:
         """Numbers in lists of differing lengths are codes, such as those of products."""
         usual = max(self.lengths.values(), default=0)
@@ -127,6 +143,27 @@ def profile_columns(
     files: Sequence[str], settings: SourceSection, names: Collection[str], expected: Collection[str]
 ) -> dict[str, Profile]:
     """Profiles of those of `names` that the files have. `expected` finds their header."""
+    if not workers.can_read(files[0]):
+        return _profiles(files, settings, names, expected)
+
+    def profile(group: Sequence[str]) -> dict[str, Profile]:
+        profiles = _profiles(group, settings, names, expected)
+        for found in profiles.values():
+            # A kind depends on whether there are more than 50 values, and not on which.
+            found.counts = Counter(dict(found.counts.most_common(100)))
+        return profiles
+
+    profiles: dict[str, Profile] = {}
+    for found in copy.deepcopy(workers.mapped(profile, grouped(files), (*files, *names))):
+        for name, later in found.items():
+            if profiles.setdefault(name, later) is not later:
+                profiles[name].extend(later)
+    return profiles
+
+
+def _profiles(
+    files: Sequence[str], settings: SourceSection, names: Collection[str], expected: Collection[str]
+) -> dict[str, Profile]:
     profiles: dict[str, Profile] = {}
     for name in files:
         with open_table(name, settings, expected) as file:

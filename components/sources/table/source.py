@@ -6,30 +6,41 @@ The SQL modules are imported where a query needs them, since sqlglot is slow to 
 import contextlib
 import functools
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
-from components.base.locations import is_remote
+from components.base.locations import is_object, is_remote
 from components.sources.base import ROW_NUMBER, Chunk, Source, arrow_type
-from components.sources.files import fingerprint, latest
+from components.sources.files import fingerprint, latest, sizes
 from components.sources.locations import files_without, is_bigquery, resolved
-from components.sources.table.formats import announce_files, first_table, open_table, table_files
-from components.sources.table.table_file import TableFile
+from components.sources.table import large_files, small_files, table_file
+from components.sources.table.conversion import Conversion
+from components.sources.table.formats import (
+    announce_files,
+    first_table,
+    is_streamed,
+    open_table,
+    table_files,
+)
+from components.sources.table.table_file import IndivisibleError, Span, TableFile
 from components.sources.values.arrays import is_text
-from components.sources.values.canonical import check_schema, find_columns, to_chunk
+from components.sources.values.canonical import check_schema, find_columns
 from components.sources.values.records import Records, gathered, match_names
-from components.sources.values.spellings import Spellings
+from components.sources.values.spellings import Conventions, Spellings
 from modules.errors import InputError
 from modules.task import Task
 from modules.task.section import Kind
 from modules.task.source import SourceSection
 
 if TYPE_CHECKING:
+    import apache_beam as beam
+
     from components.sources.sql.query import Query
+    from components.sources.sql.session import Session
     from components.sources.table.computed import Computer, Plan
     from components.sources.table.query_input import QueryInput
     from components.sources.table.query_tables import Inputs, QueryTables
@@ -44,6 +55,12 @@ class FileGroup:
     files: Sequence[str]
     # What the training query reads, by table.
     inputs: "Inputs | None" = None
+    # Of its one file, if others read the rest.
+    span: Span | None = None
+
+    def chunk_id(self, index: int) -> str:
+        place = f"-{self.span.place:06}" if self.span else ""
+        return f"{self.number:06}{place}-{index:06}"
 
 
 class TableSource(Source):
@@ -63,46 +80,89 @@ class TableSource(Source):
         return [*self._data_files(), *_joined_files(self.task.source, self.for_training)]
 
     def version(self) -> str:
-        files = self._files()
+        """Of data on Cloud Storage it reads one head at most, and ExampleGen checks the rest."""
+        if in_cloud := is_object(self.location):
+            files = self._data_files()
+            list(self._open_files(list(filter(is_streamed, files[:1]))))
+        else:
+            files = self._files()
         if not self._trains_on_query:
             return fingerprint(files)
-        tables, versions = self._checked_tables(files), [fingerprint(files)]
+        tables = self._tables(files) if in_cloud else self._checked_tables(files)
+        versions = [fingerprint(files)]
         versions += map(tables.version, sorted(tables.query.tables & set(self.task.source.tables)))
         return "-".join([*versions, uuid.uuid4().hex] if tables.query.is_volatile else versions)
 
     def parts(self) -> Sequence[FileGroup]:
-        """One for each file, unless the row limit or the query must see more at once."""
+        """One for each file or run of small ones, unless the row limit or the query needs all."""
         files, inputs, together = self._files(), None, bool(self.row_limit)
         if self._trains_on_query:
-            inputs, together = self._inputs, together or not self._query().is_row_wise
+            inputs, together = self._inputs, together or not self._query.is_row_wise
         elif self.task.source.query and self.task.source.tables:
             together = True  # So that the joined tables are read once.
         if together:
             return [FileGroup(0, files, inputs)]
         if inputs:  # A part is pickled with all that it holds, and there may be thousands.
             inputs = {self.task.source.table: replace(self._main(inputs), files=())}
-        return [FileGroup(number, [file], inputs) for number, file in enumerate(files)]
+        is_grouped = self.for_training and not (inputs and self._query.is_volatile)
+        groups = small_files.grouped(files) if is_grouped else [[file] for file in files]
+        return [FileGroup(number, group, inputs) for number, group in enumerate(groups)]
 
-    def file_parts(self) -> Sequence[tuple[str, FileGroup]]:
-        if is_remote(self.location) or self.row_limit or len(self._data_files()) < 2:
+    def spread(self) -> "beam.PTransform":
+        return large_files.spread(self)
+
+    def has_large_file(self, parts: Sequence[FileGroup]) -> bool:
+        alone = [part.files[0] for part in parts if not part.files[1:]]
+        return self._is_divisible and max(sizes(alone), default=0) >= 2 * table_file.SPAN_BYTES
+
+    def divided(self, part: FileGroup) -> list[FileGroup]:
+        """Into spans that are still to be tried."""
+        is_alone = not part.files[1:] and is_streamed(part.files[0])
+        spans = [
+            s for file in self._open_files(part.files if is_alone else []) for s in file.spans()
+        ]
+        return [replace(part, span=span) for span in spans] or [part]
+
+    def tried(self, part: FileGroup) -> large_files.Trial | None:
+        """A fault is left to the read of the whole file, which knows its true line."""
+        if part.span is None:
+            return None
+        rows, shown = 0, Conventions()
+        with contextlib.suppress(InputError, IndivisibleError):
+            for file in self._open_files(part.files, part.span):
+                if not self.for_training and may_compute(self.task, file.schema.names, file.name):
+                    return None  # The query may need all the rows.
+                with self._steps(part, [file]) as steps:
+                    for records, conversion in steps:
+                        conversion.records(records)
+                        rows += records.count
+                        shown |= conversion.conventions
+                # What one span has of these, all must have.
+                currencies = frozenset(name for name, _ in shown if name.startswith("currency"))
+                shown.add(("columns", (file.names_read, currencies)))
+                return large_files.Trial(rows, file.lines, shown)
+        return None
+
+    def file_parts(self) -> Sequence[tuple[Sequence[str], FileGroup]]:
+        if is_remote(self.location) or not self._is_divisible or len(self._data_files()) < 2:
             return []
-        if self._trains_on_query and (self._query().is_volatile or not self._query().is_row_wise):
-            return []
-        return [(part.files[0], part) for part in self.parts()]
+        return [(part.files, part) for part in self.parts()]
 
     def recipe_of(self, part: FileGroup) -> object:
         return part.inputs
 
     def read_part(self, part: FileGroup) -> Iterator[Chunk]:
-        if part.inputs is None:
-            steps = self._plain_steps(part.files)
-        elif self._query().is_row_wise:
-            steps = self._row_wise_steps(part.files, part.inputs)
-        else:
-            steps = self._whole_table_steps(part.inputs)
+        with self._steps(part, self._open_files(part.files, part.span)) as steps:
+            if part.files[1:] and self.for_training and self._is_divisible:
+                for index, chunk in enumerate(small_files.converted(steps)):
+                    yield replace(chunk, id=part.chunk_id(index))
+            else:
+                yield from self._up_to_limit(part, steps)
+
+    def _up_to_limit(self, part: FileGroup, steps: Iterator[_Step]) -> Iterator[Chunk]:
         remaining = self.row_limit
         for index, (records, convert) in enumerate(steps):
-            chunk = convert(records, f"{part.number:06}-{index:06}")
+            chunk = convert(records, part.chunk_id(index))
             if remaining is not None and chunk.rows.num_rows >= remaining:
                 # Again, so that rejected and filtered rows past the limit are not counted.
                 last = chunk.rows.column(ROW_NUMBER)[remaining - 1].as_py()
@@ -126,6 +186,14 @@ class TableSource(Source):
     def _trains_on_query(self) -> bool:
         return self.for_training and bool(self.task.source.query)
 
+    @property
+    def _is_divisible(self) -> bool:
+        """Whether it makes no difference to a row which others are read with it."""
+        if self._trains_on_query and (self._query.is_volatile or not self._query.is_row_wise):
+            return False
+        return not self.row_limit
+
+    @property
     def _query(self) -> "Query":
         from components.sources.sql.query import Query
 
@@ -170,28 +238,44 @@ class TableSource(Source):
     def _expected(self) -> list[str]:
         return [*self.columns, *self.task.source.types]
 
-    def _open_files(self, files: Sequence[str]) -> Iterator[TableFile]:
+    def _open_files(self, files: Sequence[str], span: Span | None = None) -> Iterator[TableFile]:
         for name in files:
             with open_table(name, self.task.source, self._expected) as file:
+                if span:
+                    file.narrow(span)
                 if file.has_rows:
                     yield file
 
-    def _plain_steps(self, files: Sequence[str]) -> Iterator[_Step]:
+    @contextlib.contextmanager
+    def _steps(self, part: FileGroup, files: Iterable[TableFile]) -> Iterator[Iterator[Any]]:
+        if part.inputs is None:
+            yield self._plain_steps(files, part.files)
+            return
+        from components.sources.sql.session import open_session
+
+        with open_session(self._query) as session:
+            session.header = self._main(part.inputs).header
+            if self._query.is_row_wise:
+                yield self._row_wise_steps(files, self._main(part.inputs), session)
+            else:
+                yield self._whole_table_steps(part.inputs, session)
+
+    def _plain_steps(self, files: Iterable[TableFile], names: Sequence[str]) -> Iterator[_Step]:
         computer, checked = None, False
         with contextlib.ExitStack() as stack:
-            for file in self._open_files(files):
+            for file in files:
                 plan, header = None, file.schema.names
                 if not self.for_training and may_compute(self.task, header, file.name):
                     computer = computer or stack.enter_context(contextlib.closing(self._computer()))
                     plan = self._computing_plan(computer, file)
                 if computer and plan:
                     if plan.query.is_grouped and not checked:
-                        computer.check_groups(plan, self._sources(computer, files))
+                        computer.check_groups(plan, self._sources(computer, names))
                         checked = True
                     yield from self._computing_steps(computer, plan, file)
                 else:
                     check_schema(self, file.schema, file.name)
-                    convert = self._converter(file.separator)
+                    convert = Conversion(self, file.separator)
                     for records in file.read(find_columns(self, header, file.name)):
                         yield records, convert
 
@@ -224,7 +308,7 @@ class TableSource(Source):
     ) -> Iterator[_Step]:
         settings, header = self.task.source, file.schema.names
         given = match_names(self.columns, header, settings.aliases, file.name)
-        spellings, convert = Spellings(settings, file.separator), self._converter(file.separator)
+        spellings, convert = Spellings(settings, file.separator), Conversion(self, file.separator)
         for records in file.read({**plan.places, **given}):
             sources = {name: records.columns[name] for name in plan.places}
             computed = computer.compute(plan, replace(records, columns=sources), spellings)
@@ -232,46 +316,35 @@ class TableSource(Source):
             columns = {name: records.columns[name].take(rows) for name in given}
             yield replace(computed, columns={**columns, **computed.columns}), convert
 
-    def _row_wise_steps(self, files: Sequence[str], inputs: "Inputs") -> Iterator[_Step]:
-        from components.sources.sql.session import open_session
+    def _row_wise_steps(
+        self, files: Iterable[TableFile], main: "QueryInput", session: "Session"
+    ) -> Iterator[_Step]:
+        checked = None
+        for file in files:
+            convert = Conversion(self, file.separator, (main, session))
+            if checked is None or file.schema != checked:
+                places, checked = main.places(file), file.schema
+                convert.check(file.no_rows(places), f"{self._query.origin} over {file.name}")
+            yield from ((records, convert) for records in file.read(places))
 
-        query, main = self._query(), self._main(inputs)
-        spellings = Spellings(self.task.source)
-        with open_session(query) as session:
-            session.header = main.header
-
-            def convert(records: Records, chunk_id: str) -> Chunk:
-                kept = session.apply(records)
-                return to_chunk(self, kept, spellings, chunk_id, len(records) - len(kept))
-
-            for records in main.read(files):
-                if len(records) or records.rejects:
-                    yield records, convert
-                else:
-                    result = pa.table(dict(session.apply(records).columns))
-                    check_schema(self, result.schema, f"{query.origin} over {records.file}")
-
-    def _whole_table_steps(self, inputs: "Inputs") -> Iterator[_Step]:
+    def _whole_table_steps(self, inputs: "Inputs", session: "Session") -> Iterator[_Step]:
         """Rows that the query merges or drops count as filtered."""
-        from components.sources.sql.session import open_session
         from components.sources.table.query_tables import load_joined
 
-        query, table, unused = self._query(), self.task.source.table, 0
-        with open_session(query) as session:
-            session.header = inputs[table].header
-            for records in load_joined(session, inputs, self.task.source):
+        table, unused = self.task.source.table, 0
+        for records in load_joined(session, inputs, self.task.source):
+            yield records, self._only_rejects
+        for records in inputs[table].read():
+            session.load(table, records.columns, len(records))
+            unused += len(records)
+            if records.rejects:
                 yield records, self._only_rejects
-            for records in inputs[table].read():
-                session.load(table, records.columns, len(records))
-                unused += len(records)
-                if records.rejects:
-                    yield records, self._only_rejects
-                elif not unused:
-                    check_schema(self, session.result().schema, query.origin)
-            convert = self._converter()
-            for records in gathered(self._numbered(session.result())):
-                unused -= len(records)
-                yield records, convert
+            elif not unused:
+                check_schema(self, session.result().schema, self._query.origin)
+        convert = Conversion(self)
+        for records in gathered(self._numbered(session.result())):
+            unused -= len(records)
+            yield records, convert
         if unused > 0:
             nothing = Records.of_batch(self.location, self._no_rows(), 1)
             yield nothing, functools.partial(self._only_rejects, filtered=unused)
@@ -286,10 +359,6 @@ class TableSource(Source):
         for batch in batches:
             yield Records.of_batch(self.location, batch, first_row, "the query's row")
             first_row += batch.num_rows
-
-    def _converter(self, separator: str | None = None) -> Callable[[Records, str], Chunk]:
-        spellings = Spellings(self.task.source, separator)
-        return lambda records, chunk_id: to_chunk(self, records, spellings, chunk_id)
 
     def _only_rejects(self, records: Records, chunk_id: str, filtered: int = 0) -> Chunk:
         return Chunk(chunk_id, records.file, self._no_rows(), records.ordered_rejects, filtered)
