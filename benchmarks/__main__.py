@@ -5,6 +5,7 @@ import sys
 
 for name, arguments in {
     "pipeline": sys.argv[1:],
+    "commands": [],
     "sdf_parsing": [],
     "batch_prediction": [],
     "http_serving": [],

@@ -34,7 +34,9 @@ class Timing:
     output: str
 
 
-def timed(command: Sequence[object], timeout: float | None = None, status: int = 0) -> Timing:
+def timed(
+    command: Sequence[object], timeout: float | None = None, status: int = 0, cwd: Path = ROOT
+) -> Timing:
     """Wall time, and the peak resident memory of the largest process."""
     words = [str(word) for word in command]
     os.sync()  # Otherwise the metadata database waits for the input that was just written.
@@ -46,7 +48,7 @@ def timed(command: Sequence[object], timeout: float | None = None, status: int =
             stderr=subprocess.PIPE,
             text=True,
             env=os.environ | {"NO_GCE_CHECK": "true"},
-            cwd=ROOT,
+            cwd=cwd,
             start_new_session=True,
         )
         try:

@@ -1,8 +1,9 @@
-"""The jobs that both pipelines run. All their rows are synthetic, but for the repeated molecules."""
+"""The timed jobs. Their rows are synthetic, but for the molecules, which are repeated."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -25,9 +26,12 @@ class Job:
 @dataclass(frozen=True)
 class Workload:
     rows: int
-    steps: int
-    target: float
     make: Callable[[Path, int], Job]
+    rival: Literal["stock", "0.1.0", "CatBoost"] | None = None
+    # How many times as long the rival should take.
+    target: float | None = None
+    # None is default training.
+    steps: int | None = None
 
 
 def natality(folder: Path, rows: int) -> Job:
@@ -136,12 +140,22 @@ def small_files(folder: Path, rows: int) -> Job:
 
 
 WORKLOADS = {
-    "natality": Workload(1_000_000, 1300, 10, natality),
-    "natality-small": Workload(10_000, 1300, 2.5, natality),
-    "molecules": Workload(125_000, 1000, 3, molecules),
-    "inspections": Workload(200_000, 300, 3, inspections),
-    "wide": Workload(50_000, 300, 3, wide),
-    "categories": Workload(1_000_000, 1300, 3, categories),
+    "natality": Workload(1_000_000, natality, "stock", 15, steps=1300),
+    "natality-4m": Workload(4_000_000, natality, "stock", 40, steps=1300),
+    "natality-default": Workload(1_000_000, natality),
+    "natality-10m": Workload(10_000_000, natality, "0.1.0", 3),
+    "mixed": Workload(2_000_000, mixed, "CatBoost", 1),
+    "columns": Workload(500, columns, "0.1.0", 3),
+    "small-files": Workload(1_000_000, small_files, "0.1.0", 3),
+    "inspections": Workload(200_000, inspections, "0.1.0", 1.5),
+}
+# These run only when they are named.
+FURTHER_WORKLOADS = {
+    "natality-small": Workload(10_000, natality, "stock", 2.5, steps=1300),
+    "molecules": Workload(125_000, molecules, "stock", 3, steps=1000),
+    "text": Workload(200_000, inspections, "stock", 3, steps=300),
+    "wide": Workload(50_000, wide, "stock", 3, steps=300),
+    "categories": Workload(1_000_000, categories, "stock", 3, steps=1300),
 }
 
 

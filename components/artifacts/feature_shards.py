@@ -100,7 +100,9 @@ class Layout:
             splits = column.offsets.to_numpy()
             values = tf.constant(values, spec.dtype)
             return tf.RaggedTensor.from_row_splits(values, splits - splits[0], validate=False)
-        lists, only = as_lists(batch), {name: self._converter.tensor_representations()[name]}
+        # Copied, since the adapter takes no slice.
+        lists = as_lists(batch.take(np.arange(len(batch))))
+        only = {name: self._converter.tensor_representations()[name]}
         config = tensor_adapter.TensorAdapterConfig(lists.schema, only)
         found = tensor_adapter.TensorAdapter(config).ToBatchTensors(lists)[name]
         if isinstance(found, tf.RaggedTensor):

@@ -68,13 +68,15 @@ def preprocess(features: Features, inputs: Tensors, settings: TransformSection) 
         scaled = scale_numbers(tf.concat(vectors, axis=1))[NUMBERS]
         outputs[VECTORS] = tf.concat([scaled, tf.cast(tf.concat(missing, 1), tf.float32)], axis=1)
     if items:
-        indices = _vocabulary_indices(*tf.unique(items.tokens.values), SETS)
+        distinct, positions = tf.unique(items.tokens.values)
+        indices = _vocabulary_indices(distinct, positions, SETS)
         outputs[SETS] = items.tokens.with_values(indices)
 
     folds = {"category": fold_category, "boolean": fold_boolean}
     categorical = named("category") + named("boolean")
     if categorical:
-        tokens, places = [], []
+        tokens: list[tf.Tensor] = []
+        places: list[tf.Tensor] = []
         for kind in filter(named, folds):
             own_tokens, own_places = _distinct_cells(stacked(kind), named(kind), folds[kind])
             places.append(own_places + sum(map(tf.size, tokens)))

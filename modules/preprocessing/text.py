@@ -47,7 +47,7 @@ def hashed_words(texts: tf.Tensor) -> tf.SparseTensor:
 
 
 def _lowered_cells(texts: tf.Tensor, space_characters: bool = False) -> tf.Tensor:
-    """Unicode's rules take twenty times as long as ASCII's, so only cells that need them get them."""
+    """Unicode's rules take twenty times as long as ASCII's, so ASCII cells are spared them."""
     cells = tf.reshape(texts, [-1])
     foreign = tf.where(~tf.strings.regex_full_match(cells, r"[\x00-\x7f]*"))
     lowered = tf.strings.lower(tf.gather_nd(cells, foreign), "utf-8")

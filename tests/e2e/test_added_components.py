@@ -52,6 +52,7 @@ def add_components(steps):
         stock.StatisticsGen(examples=examples),
         stock.Evaluator(examples=examples, model=model, eval_config=config),
         stock.BulkInferrer(examples=examples, model=model, data_spec={"example_splits": ["eval"]}),
+        stock.StatisticsGen(steps["Transform"].outputs["transformed_examples"]).with_id("Features"),
         count,
         requests_work(examples=examples, model=model, rows=count.outputs["rows"]),
     ]
@@ -99,8 +100,8 @@ def requests_work(
     assert len(requests) == 2
     blessing.set_int_custom_property("blessed", int(rows >= LEAST_ROWS))
 """
-ADDED = {"StatisticsGen2", "Evaluator2", "BulkInferrer", "Count", "requests_work"}
-CONVERTERS = {"TfExampleGen", "TfExampleGen2"}
+ADDED = {"StatisticsGen2", "Evaluator2", "BulkInferrer", "Features", "Count", "requests_work"}
+CONVERTERS = {"TfExampleGen", "TfExampleGen2", "TfExampleGen3"}
 
 
 def write_task(folder):
@@ -151,6 +152,10 @@ def test_stock_components_find_our_numbers(runs):
     described = tfdv.load_stats_binary(statistics.path(str(folder), "train"))
     assert set(statistics.value_counts(statistics.by_column(described)["y"])) == {"high", "low"}
     assert described.datasets[0].num_examples == result.rows["train"]
+
+    (folder,) = root.glob("artifacts/Features/statistics/*")
+    described = tfdv.load_stats_binary(statistics.path(str(folder), "eval"))
+    assert statistics.present(statistics.by_column(described)["numbers"]) == result.rows["eval"]
 
     files = [str(path) for path in root.glob("artifacts/BulkInferrer/inference_result/*/*")]
     records = tf.data.TFRecordDataset(files, "GZIP").as_numpy_iterator()

@@ -17,7 +17,7 @@ from tfx.orchestration.pipeline import Pipeline
 from tfx.types import standard_artifacts
 from tfx_bsl.public import tfxio
 
-from components.artifacts import examples, statistics
+from components.artifacts import examples, feature_shards, statistics
 from components.artifacts.tf_examples import serialized
 from components.base.beam_setup import beam_pipeline
 from components.prediction.predictor import Predictor
@@ -159,8 +159,8 @@ def test_stock_tfma_gives_our_class_metrics(trained, tmp_path):
 def test_served_features_equal_those_that_were_trained_on(trained):
     run = trained("natality")
     transform = tft.TFTransformOutput(str(run.artifact("Transform", "transform_graph")))
-    files = map(str, run.artifact("Transform", "transformed_examples").glob("Split-eval/*"))
-    stored = next(iter(tf.data.TFRecordDataset(list(files), "GZIP").batch(10_000)))
+    (shard,) = run.artifact("Transform", "transformed_examples").glob("Split-eval/*")
+    stored = serialized(feature_shards.as_lists(feature_shards.read(str(shard))))
     trained_on = tf.io.parse_example(stored, transform.transformed_feature_spec())
     raw = tf.io.parse_example(as_examples(raw_shards(run, "eval")), transform.raw_feature_spec())
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import tensorflow as tf
 import tensorflow_transform as tft
 
 from tfxpress import preprocess
@@ -59,6 +60,7 @@ def test_a_run_analyses_the_training_split_alone(run, tmp_path):
     others.to_csv(tmp_path / "eval.csv", index=False)
     files = ["--data", tmp_path / "train.csv", "--eval-data", tmp_path / "eval.csv"]
     settings = ["--set", "train.max_steps=1", "--set", "transform.write_text=true"]
+    settings += ["--set", "transform.write_tfrecord=true"]
     assert run("natality", tmp_path, *files, *settings).status == 3
 
     artifacts = tmp_path / "natality/artifacts/Transform"
@@ -69,3 +71,7 @@ def test_a_run_analyses_the_training_split_alone(run, tmp_path):
     assert set(transform.raw_feature_spec()) == {*TRAINING, "weight_pounds"}
     text = [line for file in artifacts.glob("*/*/text/*") for line in file.read_text().splitlines()]
     assert len(text) == 7
+    files = [str(file) for file in artifacts.glob("transformed_examples/*/Split-*/*")]
+    records = list(tf.data.TFRecordDataset(files, "GZIP"))
+    parsed = tf.io.parse_example(records, transform.transformed_feature_spec())
+    assert sorted(parsed["weight_pounds"].numpy()) == [6, 7, 7, 7, 7, 8, 8]

@@ -1,6 +1,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+import tensorflow_data_validation as tfdv
 from tensorflow_data_validation.statistics.stats_impl import generate_statistics_in_memory
 
 from components.artifacts import drift, examples, histograms, periods, schema
@@ -176,3 +177,16 @@ def test_a_batch_may_be_any_part_of_the_population_but_no_other(tmp_path, change
     faults = check.faults(check.tally(table(**{"rows": 500, "seed": 1, **change})))
     text = " ".join(f"{name}: {found}" for name, found in faults.items())
     assert fault in text if fault else not text
+
+
+def test_a_wide_table_has_the_anomalies_that_tfdv_finds_in_it_at_once():
+    def described(columns):
+        return generate_statistics_in_memory(pa.RecordBatch.from_pydict(columns))
+
+    columns = {f"c{index}": [["a"], ["b"]] for index in range(230)}
+    rules = tfdv.infer_schema(described(columns))
+    del columns["c7"]
+    found = described(columns | {"c99": [["a"], ["z"]], "c229": [["a"], None], "new": [["a"]] * 2})
+    anomalies = schema.validate(found, rules)
+    assert set(anomalies.anomaly_info) == {"c7", "c99", "c229", "new"}
+    assert anomalies == tfdv.validate_statistics(found, rules)

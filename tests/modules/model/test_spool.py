@@ -1,3 +1,4 @@
+import dataclasses
 import itertools
 
 import numpy as np
@@ -42,3 +43,24 @@ def test_a_batch_of_long_rows_is_bounded_by_bytes():
     model = network.build_model(blueprint_of(data, Target()))
     loop = training.Loop(model, Target(), data, Train())
     assert 1 < loop.batch_size <= BATCH_BYTES / (8 * 100_000)
+
+
+@pytest.mark.parametrize(
+    ("rows", "width", "settings", "batch_size", "growth"),
+    [
+        (100_000, 4, {}, 512, 1),
+        (5_000_000, 4, {}, 4096, 8),
+        (10**9, 4, {}, 8192, 16),
+        (5_000_000, 4096, {}, 64, 1),
+        (5_000_000, 4, {"max_steps": 10}, 512, 1),
+        (5_000_000, 4, {"batch_size": 100}, 100, 1),
+    ],
+)
+def test_the_batch_follows_the_table_unless_settings_fix_it(
+    rows, width, settings, batch_size, growth
+):
+    numbers = tf.random.stateless_normal([50, width], [0, 0])
+    data = dataclasses.replace(data_of(Rows.of({"numbers": numbers}, np.arange(50.0))), rows=rows)
+    model = network.build_model(blueprint_of(data, Target()))
+    loop = training.Loop(model, Target(), data, Train(**settings))
+    assert (loop.batch_size, loop.growth) == (batch_size, growth)
