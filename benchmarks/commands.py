@@ -19,7 +19,7 @@ from benchmarks.common import TFXPRESS, timed
 
 _EXPLAINED_ROWS = 1000
 _SQL = "SELECT shop, AVG(price) AS price FROM data GROUP BY shop"
-_CLOUD = "--project example-project --region us-central1 --pipeline-root gs://example/runs --image example/image:1"
+_CLOUD = "--region us-central1 --pipeline-root gs://example/runs --image example/image:1"
 
 
 def orders(rows: int) -> pd.DataFrame:
@@ -58,7 +58,7 @@ def commands(folder: Path) -> Iterator[tuple[str, float]]:
         "schema": "schema t.toml",
         "runs": "runs t.toml",
         "report": "report t.toml",
-        "compile": f"compile natality --sample --output job.json {_CLOUD}",
+        "compile": f"compile natality --sample --project example-1 --output job.json {_CLOUD}",
         "clean": "clean t.toml",
         "doctor": "doctor",
     }.items():

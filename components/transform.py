@@ -28,6 +28,7 @@ from components.base.beam_setup import EachShard, beam_pipeline
 from components.base.private import tensorflow_internals
 from components.base.step import Call, Step, StepExecutor, step_spec
 from components.base.threads import in_threads
+from components.sources.base import CHUNK_BYTES, CHUNK_ROWS
 from modules.model import hooks
 from modules.preprocessing import OUTPUTS
 from modules.preprocessing.raw import graph_specs
@@ -56,8 +57,7 @@ class Executor(StepExecutor):
             found = survey.with_stock_types(found, batches, task.learning_columns)
         training = examples.shards(examples_uri, *examples.SPLITS["train"])
         # Two pipelines: in one, the local runner would hold all rows until the analysis ends.
-        read = EachShard(training, _read_for_analysis, task, found.inputs) | beam.FlatMap(list)
-        _analyse(read, task, found, graph_uri, call.beam_flags, call.temp_dir)
+        _analyse(training, task, found, graph_uri, call.beam_flags, call.temp_dir)
         if task.transform.write_tfrecord:
             transformed.set_string_custom_property(feature_shards.FOLDER_PROPERTY, "columns")
             examples_utils.set_payload_format(transformed, example_gen_pb2.FORMAT_TF_EXAMPLE)
@@ -84,17 +84,13 @@ def in_memory(task: Task, analysed: pa.RecordBatch, rows: pa.RecordBatch, folder
     if hooks.is_stock(task):
         found = survey.with_stock_types(found, [analysed, rows], task.learning_columns)
     graph_uri = storage.join(folder, "transform_graph")
-    _analyse(
-        beam.Create(_analysed_batches(analysed, task, found.inputs)),
-        task,
-        found,
-        graph_uri,
-        (),
-        folder,
-    )
-    graph = _load_graph(graph_uri, task, found.inputs)
-    pieces = examples.pieces(rows, len(rows), _PIECE_BYTES)
-    table = pa.Table.from_batches(feature_shards.as_lists(graph(piece)) for piece in pieces)
+    shards = []
+    for number, piece in enumerate(examples.pieces(analysed, CHUNK_ROWS, CHUNK_BYTES)):
+        shards.append(storage.join(folder, f"{number}.parquet"))
+        examples.write_shard(shards[-1], piece)
+    _analyse(shards, task, found, graph_uri, (), folder)
+    batches = _load_graph(graph_uri, task, found.inputs)(rows)
+    table = pa.Table.from_batches(map(feature_shards.as_lists, batches))
     specs = tft.TFTransformOutput(graph_uri).transformed_feature_spec()
     single = [name for name in specs if getattr(specs[name], "shape", None) in ([], [1])]
     # `numbers` is a list for one column as it is for two.
@@ -104,7 +100,7 @@ def in_memory(task: Task, analysed: pa.RecordBatch, rows: pa.RecordBatch, folder
 
 
 def _analyse(
-    read: beam.PTransform,
+    shards: Sequence[str],
     task: Task,
     found: Survey,
     graph_uri: str,
@@ -124,8 +120,9 @@ def _analyse(
         beam_pipeline(beam_flags) as pipeline,
         tft_beam.Context(storage.literal(temp_dir), use_deep_copy_optimization=True),
     ):
+        read = pipeline | EachShard(shards, _analysed_batches, task, found.inputs)
         _ = (
-            (pipeline | "Read" >> read, _adapter_config(task, found.inputs))
+            (read | beam.FlatMap(list), _adapter_config(task, found.inputs))
             | tft_beam.AnalyzeDataset(functools.partial(hooks.preprocess, task, feed=feed))
             | tft_beam.WriteTransformFn(graph_uri)
         )
@@ -137,15 +134,12 @@ class _TransformShard:
     ) -> None:
         self._task, self._output_uri, self._columns_uri = task, output_uri, columns_uri
         self._graph = _load_graph(graph_uri, task, inputs)
-        width = len(task.learning_columns) + sum(inputs.lengths.values())
-        self._piece_rows = math.ceil(_PIECE_VALUES / width)
 
     def __call__(self, shard: str) -> None:
         rows = examples.read_rows(shard, [*self._task.learning_columns])
         # Shuffled here, so that the first rows of every shard are a fair sample.
         rows = rows.take(examples.shuffled_order(shard, len(rows)))
-        pieces = examples.pieces(rows, self._piece_rows, _PIECE_BYTES)
-        batches = list(in_threads(self._graph, pieces))
+        batches = self._graph(rows)
         path = feature_shards.named_after(shard, self._columns_uri)
         feature_shards.write(path, batches)
         settings = self._task.transform
@@ -162,7 +156,7 @@ class _TransformShard:
 
 def _load_graph(
     graph_uri: str, task: Task, inputs: Inputs
-) -> Callable[[pa.RecordBatch], pa.RecordBatch]:
+) -> Callable[[pa.RecordBatch], list[pa.RecordBatch]]:
     """From canonical rows to the columns of a transformed shard."""
     output, kinds = tft.TFTransformOutput(storage.literal(graph_uri)), task.learning_columns
     loaded = tf.saved_model.load(output.transform_savedmodel_dir)
@@ -172,14 +166,12 @@ def _load_graph(
         raw = {name: graph_inputs.tensor(rows, name, kinds[name], inputs) for name in kinds}
         return layout.encoded(loaded.transform_fn(raw))
 
-    return transformed
+    most_rows = math.ceil(_PIECE_VALUES / (len(kinds) + sum(inputs.lengths.values())))
+    return lambda rows: [*in_threads(transformed, examples.pieces(rows, most_rows, _PIECE_BYTES))]
 
 
-def _read_for_analysis(shard: str, task: Task, inputs: Inputs) -> list[pa.RecordBatch]:
-    return _analysed_batches(examples.read_rows(shard, [*task.learning_columns]), task, inputs)
-
-
-def _analysed_batches(rows: pa.RecordBatch, task: Task, inputs: Inputs) -> list[pa.RecordBatch]:
+def _analysed_batches(shard: str, task: Task, inputs: Inputs) -> list[pa.RecordBatch]:
+    rows = examples.read_rows(shard, [*task.learning_columns])
     pieces = examples.pieces(rows, len(rows), _ANALYSED_BYTES)
     return [_filled(piece, task, inputs) for piece in pieces]
 

@@ -1,5 +1,6 @@
 """A task's preprocessing on a few rows, for the tests of its module."""
 
+import itertools
 import tempfile
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +38,7 @@ def preprocess(
         analysed = rows if training is None else _canonical_rows(loaded, training)
         features = transform.in_memory(loaded, analysed, rows, folder)
         index = data.index if isinstance(data, pd.DataFrame) else None
-        columns = {name: [*map(_cell, cells)] for name, cells in features.to_pydict().items()}
+        columns = {name: _cells(features[name].combine_chunks()) for name in features.column_names}
         return pd.DataFrame(columns, index=index)
 
 
@@ -63,7 +64,13 @@ def _canonical_rows(task: "Task", data: Table) -> "pa.RecordBatch":
     return rows.select(list(task.learning_columns)).combine_chunks().to_batches()[0]
 
 
-def _cell(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_cell(item) for item in value]
-    return value.decode(errors="replace") if isinstance(value, bytes) else value
+def _cells(values: "pa.Array") -> list[Any]:
+    """Through NumPy, which makes Python's values far faster than Arrow does."""
+    import pyarrow as pa
+
+    if pa.types.is_large_list(values.type):
+        items, ends = _cells(values.values), values.offsets.to_numpy().tolist()
+        return [items[start:stop] for start, stop in itertools.pairwise(ends)]
+    cells: list[Any] = values.to_numpy(zero_copy_only=False).tolist()
+    is_text = pa.types.is_large_binary(values.type)
+    return [cell.decode(errors="replace") for cell in cells] if is_text else cells
