@@ -25,7 +25,7 @@ from tfx_bsl.tfxio import tensor_adapter, tensor_representation_util
 from components.artifacts import examples, feature_shards, graph_inputs, survey, tf_examples
 from components.base import storage
 from components.base.beam_setup import EachShard, beam_pipeline
-from components.base.private import tensorflow_internals
+from components.base.private import beam_internals, tensorflow_internals
 from components.base.step import Call, Step, StepExecutor, step_spec
 from components.base.threads import in_threads
 from components.sources.base import CHUNK_BYTES, CHUNK_ROWS
@@ -115,6 +115,7 @@ def _analyse(
         tft.DatasetMetadata(_raw_schema(task, found.inputs)),
         storage.join(graph_uri, tft.TFTransformOutput.RAW_METADATA_DIR),
     )
+    beam_internals.allow_deep_copies()
     with (
         tensorflow_internals.tables_named_by_type(),
         beam_pipeline(beam_flags) as pipeline,

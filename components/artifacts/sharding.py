@@ -95,8 +95,7 @@ class Sharding:
         def read_into_shards(root: beam.Pipeline, only: str | None) -> beam.PCollection:
             source, read, write = sources[only], f"Read[{only}]", f"Write[{only}]"
             if files := parts.get(only):
-                numbered = root | read >> beam.Create(enumerate(files))
-                return numbered | write >> beam.FlatMap(self._write_kept, source, only)
+                return root | read >> EachShard([*enumerate(files)], self._write_kept, source, only)
             if spread := source.spread():
                 return root | read >> spread | write >> beam.FlatMap(self._write_part, source, only)
             return root | read >> source.read() | write >> beam.Map(self._write_chunk, only)
@@ -138,7 +137,7 @@ class Sharding:
 
     def _write_kept(
         self, numbered: tuple[int, tuple[Sequence[str], Any]], source: Source, only: str | None
-    ) -> Iterator[_Written]:
+    ) -> _Written:
         number, (paths, part) = numbered
 
         def read() -> Iterator[tuple[str, _Encoded]]:
@@ -147,8 +146,10 @@ class Sharding:
 
         # A part's place changes as the window moves, so that is left out of what is kept.
         key = ([(path, file_key(path)) for path in paths], source.recipe_of(part), only)
+        written = _Written.total([])
         for name, encoded in self.memo.each(key, read):
-            yield self._keep(encoded, f"{number:06}-{name}", only)
+            written = _Written.total([written, self._keep(encoded, f"{number:06}-{name}", only)])
+        return written
 
     def _write_part(self, part: Any, source: Source, only: str | None) -> Iterator[_Written]:
         for name, encoded in self._encode_part(part, source, only):

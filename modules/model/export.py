@@ -12,6 +12,7 @@ import tensorflow_transform as tft
 from modules.model import hooks
 from modules.model.card import CARD_FILE, DEFAULT_SIGNATURE, EXAMPLES_SIGNATURE, ModelCard
 from modules.model.fields import prediction_fields
+from modules.model.rows import as_input
 from modules.model.target import Target
 from modules.preprocessing import raw, vocabularies
 from modules.task import Task
@@ -45,7 +46,7 @@ def _save(model: keras.Model, transform: Any, card: ModelCard, folder: str) -> N
         features = dict(zip(kinds, columns, strict=True))
         # The Transform graph passes the label through, so it wants one.
         features[label.column] = tf.fill(tf.shape(columns[0])[:1], missing_value(label.kind))
-        transformed = dict(transform.transform_fn(features))
+        transformed = {name: as_input(v) for name, v in transform.transform_fn(features).items()}
         del transformed[hooks.stored_label(task)]
         outputs = model(transformed, training=False)
         return prediction_fields(outputs, card.target, names[label.output])

@@ -67,7 +67,7 @@ class Rows(NamedTuple):
     @property
     def features(self) -> Tensors:
         """As a model takes them."""
-        return {name: _as_input(column) for name, column in self.columns.items()}
+        return {name: as_input(column) for name, column in self.columns.items()}
 
     def take(self, indices: Any) -> "Rows":
         return tf.nest.map_structure(lambda values: tf.gather(values, indices), self)
@@ -96,7 +96,8 @@ class Rows(NamedTuple):
         return tf.nest.map_structure(any_length, self)
 
 
-def _as_input(column: Any) -> tf.Tensor | tf.SparseTensor:
+def as_input(column: Any) -> tf.Tensor | tf.SparseTensor:
+    """A model takes nothing ragged, in training or in serving."""
     if isinstance(column, Scattered):
         indices = [column.values.value_rowids(), *(axis.values for axis in column.positions)]
         shape = tf.concat([[column.values.nrows()], column.shape[0]], axis=0)

@@ -207,3 +207,28 @@ def test_the_module_in_the_features_page_passes_its_test(tmp_path, monkeypatch):
     names = {}
     exec(files["test_mine.py"], names)
     names["test_a_city_is_the_same_in_any_case"]()
+
+
+@pytest.mark.end_to_end
+def test_analyzers_may_feed_analyzers_and_outputs_may_be_ragged_or_sparse(tmp_path):
+    code = """
+    def preprocess_fn(inputs):
+        x, words = inputs["x"], tf.strings.split(inputs["note"])
+        filled = tf.where(tf.math.is_nan(x), tft.mean(x[tf.math.is_finite(x)]), x)
+        ids = tft.compute_and_apply_vocabulary(words.to_sparse(), num_oov_buckets=1)
+        return {
+            "scaled": tft.scale_to_z_score(filled),
+            "ragged": tft.compute_and_apply_vocabulary(words, num_oov_buckets=1),
+            "sparse": ids,
+        }
+    """
+    task = write_task(tmp_path, code, {"x": "number", "note": "text"})
+    generator = np.random.default_rng(0)
+    rows = pd.DataFrame({"x": generator.normal(size=600)})
+    rows["note"] = generator.choice(["a good one", "bad", ""], 600)
+    rows["y"] = rows.x + 3 * (rows.note == "bad")
+    result = tfxpress.run(task, data=rows, work_dir=tmp_path, settings={"train.max_steps": 200})
+    assert result.pushed and result.metrics["r2"] > 0.9
+    features = preprocess(task, pd.DataFrame({"x": [1, None, 3], "note": ["b a", "a", None]}))
+    assert features["scaled"].tolist() == pytest.approx([-(1.5**0.5), 0, 1.5**0.5])
+    assert features["ragged"].tolist() == features["sparse"].tolist() == [[1, 0], [0], []]

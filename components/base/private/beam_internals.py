@@ -7,6 +7,7 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from apache_beam.options.pipeline_options import PipelineOptions
+from apache_beam.pipeline import AppliedPTransform
 from apache_beam.runners.worker.statesampler import StateSampler
 from apache_beam.transforms import core
 
@@ -47,3 +48,8 @@ def trim_overheads() -> None:
     core.get_function_args_defaults = remembered
     # Each stage ends by waiting out its sampling thread's sleep, of up to 200 ms.
     StateSampler.__init__.__defaults__ = (_SAMPLING_PERIOD_MS,)
+
+
+def allow_deep_copies() -> None:
+    """For a further phase of analysis, tf.Transform copies the read without two newer arguments."""
+    AppliedPTransform.__init__.__defaults__ = (None, None)
