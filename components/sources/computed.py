@@ -25,6 +25,7 @@ def with_computed_columns(task: Task, open_table: Callable[[Task], Source]) -> S
     return cast(Source, _Computing(task, form, open_table)) if form else open_table(task)
 
 
+@Source.register  # Beam checks the types of a function's arguments.
 class _Computing:
     """In all but its rows, it is the table's source."""
 
