@@ -14,7 +14,6 @@ import catboost
 import pandas as pd
 import pyarrow as pa
 
-from benchmarks.peers import error
 from components.artifacts import examples
 
 
@@ -37,7 +36,7 @@ def main() -> None:
     model.fit(features, labels)
     seconds = time.perf_counter() - started
     features, labels = split_of(uri, "eval")
-    rmse = error(labels.to_numpy(), model.predict(features))
+    rmse = float(((model.predict(features) - labels) ** 2).mean() ** 0.5)
     print(json.dumps({"fit_seconds": seconds, "metrics": {"rmse": rmse}}))
 
 

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import json
+import statistics
 import tarfile
 from pathlib import Path
 
@@ -47,8 +48,9 @@ def test_a_released_work_directory_opens(archive, task, tmp_path, monkeypatch, c
         done = command(capfd, "predict", task, INPUTS[task], "--output", "now.jsonl")
         assert done.status == 0, done.err
         then = json_lines(Path(f"expected/{name}-{version}.jsonl").read_text())
+        scale = statistics.median(abs(row.get("energy", 1)) for row in then)
         assert json_lines(Path("now.jsonl").read_text()) == [
-            roughly(row | {"model_version": served_as}) for row in then
+            roughly(row | {"model_version": served_as}, scale) for row in then
         ]
 
     assert_predicts_as(2, served_as=2)

@@ -42,10 +42,15 @@ def json_lines(text):
     return [json.loads(line) for line in text.split("\n") if line.startswith("{")]
 
 
-def roughly(prediction):
-    """A batch's size changes the order of additions, and so the last digits."""
+def roughly(prediction, scale=1):
+    """A batch's size changes the order of additions, and so the last digits.
+
+    So does the processor. A number near zero is a sum of terms of the label's usual `scale`.
+    """
     return {
-        name: pytest.approx(value, rel=1e-5, abs=1e-6) if isinstance(value, float | dict) else value
+        name: pytest.approx(value, rel=1e-5, abs=1e-6 * scale)
+        if isinstance(value, float | dict)
+        else value
         for name, value in prediction.items()
     }
 
