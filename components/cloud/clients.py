@@ -47,6 +47,8 @@ def storage_client(may_be_anonymous: bool = False) -> Any:
         if not may_be_anonymous:
             raise
         credentials = AnonymousCredentials()
+    # Newer clients would ask for each bucket's details, only to label traces.
+    os.environ.setdefault("DISABLE_GCS_PYTHON_CLIENT_OTEL_BUCKET_METADATA", "true")
     return storage.Client(None, credentials)  # Objects need no project.
 
 

@@ -32,6 +32,13 @@ def write(folder, part, label, numbers):
     feature_shards.write(feature_shards.named_after(raw, str(folder)), batches)
 
 
+def write_classes(folder):
+    for part, label, count in SHARDS:
+        write(folder, part, label, np.arange(count) + 10_000 * (label == "rare"))
+    counts = examples.RowCounts(fit=2000, validation=100)
+    (folder / "raw" / examples.ROWS_FILE).write_text(counts.model_dump_json())
+
+
 def tensors_of(numbers):
     ragged = tf.ragged.range(numbers % 4)
     lists = ragged.to_sparse()
@@ -56,10 +63,7 @@ def transform_of(specs):
 def test_files_are_mixed_by_their_rows(tmp_path, monkeypatch, most_rows, expected):
     monkeypatch.setattr(transformed, "SAMPLE_ROWS", 100)
     monkeypatch.setattr(transformed, "_VALIDATION_ROWS", 50)
-    for part, label, count in SHARDS:
-        write(tmp_path, part, label, np.arange(count) + 10_000 * (label == "rare"))
-    counts = examples.RowCounts(fit=2000, validation=100)
-    (tmp_path / "raw" / examples.ROWS_FILE).write_text(counts.model_dump_json())
+    write_classes(tmp_path)
     task = Task(
         name="t",
         label={"column": "y", "type": "class"},
@@ -107,10 +111,7 @@ def test_few_kinds_of_row_are_dealt_anew_so_that_no_kind_is_missing_from_a_part(
 def test_a_large_table_is_read_only_as_far_as_training_goes(tmp_path, monkeypatch):
     monkeypatch.setattr(transformed, "SAMPLE_ROWS", 100)
     monkeypatch.setattr(transformed, "WINDOW_BYTES", 40_000)
-    for part, label, count in SHARDS:
-        write(tmp_path, part, label, np.arange(count) + 10_000 * (label == "rare"))
-    counts = examples.RowCounts(fit=2000, validation=100)
-    (tmp_path / "raw" / examples.ROWS_FILE).write_text(counts.model_dump_json())
+    write_classes(tmp_path)
     task = Task(
         name="t", label={"column": "y", "type": "class"}, features={"columns": {"w": "number"}}
     )
