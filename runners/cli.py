@@ -7,13 +7,13 @@ inside `main`, after the settings are checked, so help and mistakes are answered
 
 import argparse
 import contextlib
-import ctypes
 import importlib
 import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
+from runners import start_up
 from runners.console.terminal import Terminal
 from tfxpress.failures import explain
 
@@ -41,8 +41,6 @@ COMMANDS = {
 }
 # These may stop once no one reads their output. The others finish, with their own exit status.
 _STREAMING = ("query", "stream", "publish", "subscribe")
-# M_TRIM_THRESHOLD and M_MMAP_THRESHOLD.
-_MALLOC_OPTIONS = {-1: 2**27, -3: 2**25}
 
 
 def run_command(argv: Sequence[str]) -> int:
@@ -60,20 +58,13 @@ def run_command(argv: Sequence[str]) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> NoReturn:
-    _keep_freed_memory()
+    start_up.prepare()
     status = run_command(sys.argv[1:] if argv is None else argv)
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(BrokenPipeError):
             stream.flush()
     # TensorFlow takes seconds to tear down, and prints errors while it does.
     os._exit(status)
-
-
-def _keep_freed_memory() -> None:
-    """Or glibc hands each batch's buffers back to the kernel, which must clear them again."""
-    if sys.platform == "linux":
-        for option, size in _MALLOC_OPTIONS.items():
-            ctypes.CDLL(None).mallopt(option, size)
 
 
 def _parse(argv: Sequence[str]) -> argparse.Namespace:

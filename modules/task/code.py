@@ -5,6 +5,7 @@ import base64
 import contextlib
 import functools
 import importlib.util
+import os
 import re
 import sys
 import tempfile
@@ -89,31 +90,30 @@ def own_sources(entry: Path) -> dict[str, str]:
 def _sources(entry: Path, root: Path, follows: Callable[[str], bool]) -> dict[str, str]:
     """The text of `entry` and of each file under `root` that it imports, by relative path."""
     sources: dict[str, str] = {}
-    pending = [entry]
+    pending = [entry.relative_to(root).as_posix()]
     while pending:
-        path = pending.pop()
-        name = path.relative_to(root).as_posix()
-        if name not in sources:
-            with tokenize.open(path) as file:
+        if (name := pending.pop()) not in sources:
+            with tokenize.open(root / name) as file:
                 sources[name] = file.read()
-            imported = _imported_files(path, sources[name], root)
-            pending += [file for file in imported if follows(file.relative_to(root).parts[0])]
+            imported = _imported_files(name, sources[name], root)
+            pending += [file for file in imported if follows(file.partition("/")[0])]
     return dict(sorted(sources.items()))
 
 
 @functools.cache
-def _imported_files(path: Path, text: str, root: Path) -> list[Path]:
+def _imported_files(name: str, text: str, root: Path) -> list[str]:
+    path = root / name
     try:
         tree = ast.parse(text)
     except SyntaxError as error:
         raise InputError(f"{path}, line {error.lineno}: {error.msg}. Correct the code.") from None
     stems = {
-        root.joinpath(*parts[:length])
-        for parts in imported_names(tree, path.parent.relative_to(root).parts)
+        "/".join(parts[:length])
+        for parts in imported_names(tree, Path(name).parent.parts)
         for length in range(1, len(parts) + 1)
     }
-    candidates = (file for stem in stems for file in (Path(f"{stem}.py"), stem / "__init__.py"))
-    return [file for file in candidates if file.is_file()]
+    candidates = (stem + end for stem in stems for end in (".py", "/__init__.py"))
+    return [file for file in candidates if os.path.isfile(os.path.join(root, file))]
 
 
 def imported_names(tree: ast.AST, package: tuple[str, ...]) -> Iterator[list[str]]:

@@ -2,12 +2,14 @@
 
 import argparse
 import functools
+import sys
 from collections.abc import Callable, Sequence
 from types import FunctionType, MethodType
 from typing import Any
 
 from apache_beam.options.pipeline_options import PipelineOptions
 from apache_beam.pipeline import AppliedPTransform
+from apache_beam.runners.worker import statecache
 from apache_beam.runners.worker.statesampler import StateSampler
 from apache_beam.transforms import core
 
@@ -48,6 +50,8 @@ def trim_overheads() -> None:
     core.get_function_args_defaults = remembered
     # Each stage ends by waiting out its sampling thread's sleep, of up to 200 ms.
     StateSampler.__init__.__defaults__ = (_SAMPLING_PERIOD_MS,)
+    # To weigh a side input, it first lists every global of every module. Ours are few and small.
+    statecache.get_deep_size = lambda *values: sum(map(sys.getsizeof, values))
 
 
 def allow_deep_copies() -> None:
