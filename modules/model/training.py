@@ -40,6 +40,8 @@ PATIENCE_ROUNDS, PATIENCE_STEPS, WARM_PATIENCE_STEPS = 3, 200, 60
 LEAST_GAIN = 2e-4
 # Steps cost more as the batch grows, so each further multiple must gain this share of the loss.
 PAYING_GAIN = 1.5e-4
+# A large table that took more steps than this has fine detail, which a high rate blurs.
+HARD_STEPS, SETTLING_LENGTH = 800, 3
 # Training ends here at the latest; a table so large that it needs more gets MAX_EPOCHS.
 SMALL_TABLE_STEPS, LARGE_TABLE_STEPS, MAX_EPOCHS = 1500, 6000, 10
 
@@ -83,6 +85,8 @@ def train(
     usual_steps = (SMALL_TABLE_STEPS if small else LARGE_TABLE_STEPS) * loop.step_share
     most_steps = max(math.ceil(usual_steps), MAX_EPOCHS * epoch)
     _train_until_no_gain(loop, epoch, most_steps)
+    if loop.growth > 1 and loop.history.kept_step > HARD_STEPS:
+        _settle(loop)
     return loop
 
 
@@ -121,6 +125,17 @@ def _train_until_no_gain(loop: "Loop", epoch: int, most_steps: int) -> None:
             break
         loop.set_trainable_weights(latest)
     model.set_weights(best_weights)
+
+
+def _settle(loop: "Loop") -> None:
+    """Goes on with a rate that falls to zero, and keeps the result if it is better."""
+    history, weights = loop.history, loop.model.get_weights()
+    best_loss = min(history.validation_loss)
+    rates = np.linspace(1, 0, SETTLING_LENGTH * history.kept_step, endpoint=False)
+    if loop.record(loop.run(rates)) < best_loss:
+        history.kept_step = loop.steps
+    else:
+        loop.model.set_weights(weights)
 
 
 def _batch_rows(data: TrainingData, usual: int, for_fixed_steps: bool) -> int:

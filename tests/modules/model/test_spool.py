@@ -64,3 +64,17 @@ def test_the_batch_follows_the_table_unless_settings_fix_it(
     model = network.build_model(blueprint_of(data, Target()))
     loop = training.Loop(model, Target(), data, Train(**settings))
     assert (loop.batch_size, loop.growth) == (batch_size, growth)
+
+
+def test_a_large_table_that_is_hard_ends_with_a_falling_rate(monkeypatch):
+    monkeypatch.setattr(training, "HARD_STEPS", 0)
+    monkeypatch.setattr(training, "SETTLING_LENGTH", 1)
+    monkeypatch.setattr(training, "MAX_EPOCHS", 0)
+    monkeypatch.setattr(training, "LARGE_TABLE_STEPS", 100)
+    numbers = tf.random.stateless_normal([4000, 2], [0, 0])
+    rows = Rows.of({"numbers": numbers}, np.sin(3 * numbers[:, 0]).astype(float))
+    data = dataclasses.replace(data_of(rows), rows=400_000)
+    model = network.build_model(blueprint_of(data, Target()))
+    history = training.train(model, Target(), data, Train()).history
+    assert history.kept_step == history.steps[-1] == 2 * history.steps[-2]
+    assert history.validation_loss[-1] < min(history.validation_loss[:-1])
