@@ -28,14 +28,13 @@ Tried = tuple["FileGroup", Trial | None]
 
 def spread(source: "TableSource") -> "beam.PTransform":
     import apache_beam as beam
-    from apache_beam.options.pipeline_options import DirectOptions, StandardOptions
+
+    from components.base.beam_setup import workers_here
 
     @beam.ptransform_fn
     def file_parts(root: beam.pvalue.PBegin) -> beam.PCollection:
-        parts, options = source.parts(), root.pipeline.options
-        is_local = options.view_as(StandardOptions).runner == "FnApiRunner"
-        has_one_worker = is_local and options.view_as(DirectOptions).direct_num_workers == 1
-        if has_one_worker or not source.has_large_file(parts):
+        parts = source.parts()
+        if workers_here(root.pipeline.options) == 1 or not source.has_large_file(parts):
             return root | beam.Create(parts)
         # Without a reshuffle, a runner leaves all that one element gives to one worker.
         return (
