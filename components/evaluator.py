@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 
-import apache_beam as beam
 import pyarrow as pa
 from tfx import components as stock
 from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
@@ -69,12 +68,9 @@ class Executor(StepExecutor):
         held = {name: _knowing_overlap(call, rival, shards, record) for name, rival in held.items()}
 
         files = _file_keys(examples_uri, held[SERVED].folder) if SERVED in held else {}
+        judged = task, model_dir, held, record, files
         scores: Tally = computed(
-            lambda root: (
-                root
-                | EachShard(shards, _TallyShard, task, model_dir, held, record, files)
-                | beam.CombineGlobally(tally.merge)
-            ),
+            lambda root: root | EachShard(shards, _TallyShard, *judged, merge=tally.merge),
             call.beam_flags,
             call.temp_dir,
         )
@@ -167,15 +163,10 @@ def _knowing_overlap(call: Call, rival: Rival, shards: list[str], record: SplitR
     if rival.seen_rows is None:
         # No hash put separate evaluation rows on their side, so none says that they were seen.
         return rival.with_no_split() if record.separate_eval_data else rival
-    overlap = computed(
-        lambda root: (
-            root
-            | EachShard(shards, lambda shard: rival.overlap_with(examples.read_rows(shard)))
-            | beam.CombineGlobally(Overlap.total)
-        ),
-        call.beam_flags,
-        call.temp_dir,
+    overlaps = EachShard(
+        shards, lambda shard: rival.overlap_with(examples.read_rows(shard)), merge=Overlap.total
     )
+    overlap = computed(lambda root: root | overlaps, call.beam_flags, call.temp_dir)
     return rival.knowing(overlap)
 
 

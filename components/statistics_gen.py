@@ -38,12 +38,9 @@ class Executor(StepExecutor):
             for split, parts in examples.SPLITS.items():
                 rows = sum(getattr(counts, part) for part in parts)
                 shards = examples.shards(examples_uri, *parts)
-                _ = (
-                    pipeline
-                    | f"Describe[{split}]" >> EachShard(shards, _describe, key, rows, memo)
-                    | f"Merge[{split}]" >> beam.CombineGlobally(_merged).without_defaults()
-                    | f"Write[{split}]" >> beam.Map(_write, artifact.uri, split)
-                )
+                describe = EachShard(shards, _describe, key, rows, memo, merge=_merged)
+                write = beam.Map(_write, artifact.uri, split)
+                _ = pipeline | f"Describe[{split}]" >> describe | f"Write[{split}]" >> write
         artifact.split_names = json.dumps(list(examples.SPLITS))
 
 
@@ -79,8 +76,9 @@ def _describe(shard: str, key: str, split_rows: int, memo: Memo) -> Any:
 
 
 def _merged(parts: Iterable[_Described]) -> Any:
-    partials, shares = zip(*parts, strict=True)
-    return tfdv_internals.merged(partials), [share for some in shares for share in some]
+    parts = list(parts)
+    shares = [share for _, some in parts for share in some]
+    return tfdv_internals.merged(partial for partial, _ in parts), shares
 
 
 def _write(described: Any, uri: str, split: str) -> None:

@@ -10,9 +10,11 @@ from tfx.proto import example_gen_pb2
 from tfx.types import Artifact, standard_artifacts
 
 from components.artifacts import examples, feature_shards, statistics, survey, tf_examples
+from components.artifacts.transform_graph import TransformGraph
 from components.base.beam_setup import EachShard, beam_pipeline
 from components.base.step import Call, Step, StepExecutor, step_spec
 from modules.model.target import Target
+from modules.task import Task
 
 
 class Executor(StepExecutor):
@@ -25,11 +27,17 @@ class Executor(StepExecutor):
 
 
 class TfExampleGen(Step):
-    """Given `statistics`, it writes each class label as its number, which is what TFMA takes."""
+    """Given `statistics`, it writes each class label as its number, which is what TFMA takes.
+
+    Given `transform_graph`, it writes the transformed rows.
+    """
 
     SPEC_CLASS = step_spec(
         inputs={"examples": standard_artifacts.Examples},
-        optional_inputs={"statistics": standard_artifacts.ExampleStatistics},
+        optional_inputs={
+            "statistics": standard_artifacts.ExampleStatistics,
+            "transform_graph": standard_artifacts.TransformGraph,
+        },
         outputs={"tf_examples": standard_artifacts.Examples},
     )
     EXECUTOR_SPEC = BeamExecutorSpec(Executor)
@@ -37,20 +45,24 @@ class TfExampleGen(Step):
 
 
 def _conversion(call: Call, source: Artifact, uri: str) -> EachShard:
-    if examples_utils.get_payload_format(source) != example_gen_pb2.FORMAT_PARQUET:
-        shards = examples.shards(feature_shards.uri_of(source), *examples.PARTS)
-        return EachShard(shards, _convert_features, uri)
+    shards = examples.shards(source.uri, *examples.PARTS)
+    if graph := call.inputs.get("transform_graph"):
+        return EachShard(shards, _ConvertFeatures, call.task, graph.uri, uri)
     label, target = call.task.label, None
     if "statistics" in call.inputs:
         described = statistics.read(statistics.path(call.inputs["statistics"].uri, "train"))
         target = statistics.target(label, statistics.by_column(described)[label.column])
     precise = survey.of_examples(source.uri, call.task).inputs.precise
-    shards = examples.shards(source.uri, *examples.PARTS)
     return EachShard(shards, _convert_rows, uri, label.column, target, precise)
 
 
-def _convert_features(shard: str, uri: str) -> None:
-    tf_examples.write(shard, uri, feature_shards.as_lists(feature_shards.read(shard)))
+class _ConvertFeatures:
+    def __init__(self, task: Task, graph_uri: str, uri: str) -> None:
+        self._graph, self._uri = TransformGraph(graph_uri, task), uri
+
+    def __call__(self, shard: str) -> None:
+        batches = self._graph.of_shard(shard)
+        tf_examples.write(shard, self._uri, map(feature_shards.as_lists, batches))
 
 
 def _convert_rows(
@@ -67,4 +79,4 @@ def _convert_rows(
         lists = pa.RecordBatch.from_pydict(
             columns | {label: examples.as_lists(numbers.cast(pa.int64()))}
         )
-    tf_examples.write(shard, uri, lists, precise)
+    tf_examples.write(shard, uri, [lists], precise)

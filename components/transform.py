@@ -5,7 +5,7 @@ import itertools
 import json
 import math
 import posixpath
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import apache_beam as beam
 import pyarrow as pa
@@ -22,12 +22,12 @@ from tfx.proto import example_gen_pb2
 from tfx.types import standard_artifacts
 from tfx_bsl.tfxio import tensor_adapter, tensor_representation_util
 
-from components.artifacts import examples, feature_shards, graph_inputs, survey, tf_examples
+from components.artifacts import examples, feature_shards, survey, tf_examples
+from components.artifacts.transform_graph import TransformGraph
 from components.base import storage
 from components.base.beam_setup import EachShard, beam_pipeline
-from components.base.private import beam_internals, tensorflow_internals
+from components.base.private import beam_internals, tensorflow_internals, tft_internals
 from components.base.step import Call, Step, StepExecutor, step_spec
-from components.base.threads import in_threads
 from components.sources.base import CHUNK_BYTES, CHUNK_ROWS
 from modules.model import hooks
 from modules.preprocessing import OUTPUTS
@@ -37,10 +37,8 @@ from modules.task.inputs import SURVEY_FILE, Inputs, Survey
 from modules.tensors import missing_value
 
 _TEXT_FOLDER = "text"
-# A call of the graph costs milliseconds whatever its size, and tens of bytes for each value.
-_PIECE_VALUES = 2**19
-# Of text and lists. Their terms take a hundred times as much on the way through the graph.
-_PIECE_BYTES, _ANALYSED_BYTES = 2**18, 8 * 2**20
+# Of text and lists.
+_ANALYSED_BYTES = 8 * 2**20
 
 
 class Executor(StepExecutor):
@@ -58,13 +56,15 @@ class Executor(StepExecutor):
         training = examples.shards(examples_uri, *examples.SPLITS["train"])
         # Two pipelines: in one, the local runner would hold all rows until the analysis ends.
         _analyse(training, task, found, graph_uri, call.beam_flags, call.temp_dir)
+        # The Evaluator gives raw rows to the exported model, so no step reads that split here.
+        exports = task.transform.write_tfrecord or task.transform.write_text
         if task.transform.write_tfrecord:
             transformed.set_string_custom_property(feature_shards.FOLDER_PROPERTY, "columns")
             examples_utils.set_payload_format(transformed, example_gen_pb2.FORMAT_TF_EXAMPLE)
         uris = graph_uri, transformed.uri, feature_shards.uri_of(transformed)
         with beam_pipeline(call.beam_flags) as pipeline:
-            _ = pipeline | EachShard(shards, _TransformShard, task, found.inputs, *uris)
-        transformed.split_names = call.inputs["examples"].split_names
+            _ = pipeline | EachShard(shards if exports else training, _TransformShard, task, *uris)
+        transformed.split_names = json.dumps([*examples.SPLITS] if exports else ["train"])
 
 
 class Transform(Step, stock.Transform):
@@ -89,7 +89,7 @@ def in_memory(task: Task, analysed: pa.RecordBatch, rows: pa.RecordBatch, folder
         shards.append(storage.join(folder, f"{number}.parquet"))
         examples.write_shard(shards[-1], piece)
     _analyse(shards, task, found, graph_uri, (), folder)
-    batches = _load_graph(graph_uri, task, found.inputs)(rows)
+    batches = TransformGraph(graph_uri, task).of_rows(rows)
     table = pa.Table.from_batches(map(feature_shards.as_lists, batches))
     specs = tft.TFTransformOutput(graph_uri).transformed_feature_spec()
     single = [name for name in specs if getattr(specs[name], "shape", None) in ([], [1])]
@@ -116,6 +116,7 @@ def _analyse(
         storage.join(graph_uri, tft.TFTransformOutput.RAW_METADATA_DIR),
     )
     beam_internals.allow_deep_copies()
+    tft_internals.trim_overheads()
     with (
         tensorflow_internals.tables_named_by_type(),
         beam_pipeline(beam_flags) as pipeline,
@@ -130,45 +131,22 @@ def _analyse(
 
 
 class _TransformShard:
-    def __init__(
-        self, task: Task, inputs: Inputs, graph_uri: str, output_uri: str, columns_uri: str
-    ) -> None:
+    def __init__(self, task: Task, graph_uri: str, output_uri: str, columns_uri: str) -> None:
         self._task, self._output_uri, self._columns_uri = task, output_uri, columns_uri
-        self._graph = _load_graph(graph_uri, task, inputs)
+        self._graph = TransformGraph(graph_uri, task)
 
     def __call__(self, shard: str) -> None:
-        rows = examples.read_rows(shard, [*self._task.learning_columns])
-        # Shuffled here, so that the first rows of every shard are a fair sample.
-        rows = rows.take(examples.shuffled_order(shard, len(rows)))
-        batches = self._graph(rows)
+        batches, settings = self._graph.of_shard(shard), self._task.transform
         path = feature_shards.named_after(shard, self._columns_uri)
         feature_shards.write(path, batches)
-        settings = self._task.transform
         if settings.write_tfrecord:
-            lists = feature_shards.as_lists(feature_shards.read(path))
-            tf_examples.write(shard, self._output_uri, lists)
+            tf_examples.write(shard, self._output_uri, map(feature_shards.as_lists, batches))
         if settings.write_text:
             name = posixpath.basename(path).replace(feature_shards.SUFFIX, ".jsonl")
             tf.io.gfile.makedirs(folder := storage.join(self._output_uri, _TEXT_FOLDER))
             with tf.io.gfile.GFile(storage.join(folder, name), "w") as text:
                 for row in itertools.chain.from_iterable(map(pa.RecordBatch.to_pylist, batches)):
                     print(json.dumps(row, default=bytes.decode), file=text)
-
-
-def _load_graph(
-    graph_uri: str, task: Task, inputs: Inputs
-) -> Callable[[pa.RecordBatch], list[pa.RecordBatch]]:
-    """From canonical rows to the columns of a transformed shard."""
-    output, kinds = tft.TFTransformOutput(storage.literal(graph_uri)), task.learning_columns
-    loaded = tf.saved_model.load(output.transform_savedmodel_dir)
-    layout = feature_shards.Layout(output)
-
-    def transformed(rows: pa.RecordBatch) -> pa.RecordBatch:
-        raw = {name: graph_inputs.tensor(rows, name, kinds[name], inputs) for name in kinds}
-        return layout.encoded(loaded.transform_fn(raw))
-
-    most_rows = math.ceil(_PIECE_VALUES / (len(kinds) + sum(inputs.lengths.values())))
-    return lambda rows: [*in_threads(transformed, examples.pieces(rows, most_rows, _PIECE_BYTES))]
 
 
 def _analysed_batches(shard: str, task: Task, inputs: Inputs) -> list[pa.RecordBatch]:

@@ -11,10 +11,15 @@ from typing import Any
 _MALLOC_OPTIONS = {-1: 2**27, -3: 2**25}
 # Keras and TFX import these, which takes over a second, for features that few runs use.
 DEFERRED = (
+    "IPython",
+    "googleapiclient.discovery",
     "scipy.signal",
     "scipy.stats",
+    "sklearn.gaussian_process",
+    "sklearn.model_selection",
     "tensorflow_model_analysis.metrics.rouge",
     "tfx.components.infra_validator.model_server_runners.kubernetes_runner",
+    "tqdm.notebook",
 )
 
 

@@ -15,8 +15,8 @@ from typing import Any, Literal, TextIO
 
 from components.cloud import credentials
 
-# Imports make millions of objects that never die, and scanning them often costs seconds.
-_OBJECTS_BETWEEN_COLLECTIONS = 200_000
+# Imports and tracing make millions of objects that never die, and scanning them costs seconds.
+_COLLECTION_THRESHOLDS = 1_000_000, 100
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -39,7 +39,7 @@ def restored() -> Iterator[None]:
         stack.callback(gc.set_threshold, *gc.get_threshold())
         stack.enter_context(warnings.catch_warnings())
         root.handlers = []
-        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        gc.set_threshold(*_COLLECTION_THRESHOLDS)
         os.environ.pop("TF_USE_LEGACY_KERAS", None)
         os.environ["KERAS_BACKEND"] = "tensorflow"
         # TensorFlow fills a buffer of this size, 64 by default, for each gs:// file that it opens.

@@ -1,6 +1,5 @@
 """Calls `add_components`, and makes what it returns steps of the DAG."""
 
-import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
@@ -76,16 +75,21 @@ def _checked(returned: Any, code: UserCode) -> list[BaseNode]:
 def _converters(task: Task, steps: Sequence[Step], nodes: Sequence[BaseNode]) -> list[Step]:
     """TFX's components expect tf.Examples, and our steps write columns."""
     outputs = {step.id: step.outputs for step in steps}
-    sources = steps[0].outputs["examples"], outputs["Transform"]["transformed_examples"]
-    statistics = outputs["StatisticsGen"]["statistics"]
-    made: dict[tuple[int, bool], Step] = {}
-    for node, (place, rows) in itertools.product(nodes, enumerate(sources)):
-        numbered = isinstance(node, stock.Evaluator) and task.label.type == "class" and not place
-        for key in [key for key, channel in node.inputs.items() if channel is rows]:
-            if (place, numbered) not in made:
-                more: Mapping[str, Channel] = {"statistics": statistics} if numbered else {}
-                made[place, numbered] = TfExampleGen(task, examples=rows, **more)
-            node.inputs[key] = made[place, numbered].outputs["tf_examples"]
+    raw, transformed = steps[0].outputs["examples"], outputs["Transform"]["transformed_examples"]
+    further_inputs: Mapping[str, Mapping[str, Channel]] = {
+        "raw": {},
+        "raw, numbered": {"statistics": outputs["StatisticsGen"]["statistics"]},
+        "transformed": {"transform_graph": outputs["Transform"]["transform_graph"]},
+    }
+    made: dict[str, Step] = {}
+    for node in nodes:
+        numbered = isinstance(node, stock.Evaluator) and task.label.type == "class"
+        for key, channel in list(node.inputs.items()):
+            if channel is raw or channel is transformed:
+                kind = "transformed" if channel is transformed else "raw" + ", numbered" * numbered
+                if kind not in made:
+                    made[kind] = TfExampleGen(task, examples=raw, **further_inputs[kind])
+                node.inputs[key] = made[kind].outputs["tf_examples"]
     return [made[kind] for kind in sorted(made)]
 
 

@@ -1,6 +1,6 @@
 """The transformed Examples artifact: an Arrow file for each raw shard, in shuffled order.
 
-Split-train/fit-ID.arrow, Split-train/validation-ID.arrow, Split-eval/eval-ID.arrow
+Split-train/fit-ID.arrow, Split-train/validation-ID.arrow
 
 The columns are named as a tf.Example's features would be. A dense one is a list of fixed size, so
 its buffer is the tensor. If `Split-*` must hold TFRecords, these files lie in `columns/`.
@@ -26,6 +26,8 @@ from modules.tensors import Tensors
 SUFFIX = ".arrow"
 # The artifact's property that names their folder, if that is not its own.
 FOLDER_PROPERTY = "columns_folder"
+# Lists of ids, such as a text's terms, are most of a shard and of the Trainer's memory.
+_IDS = pa.large_list(pa.int32())
 
 
 def uri_of(artifact: Artifact) -> str:
@@ -62,6 +64,8 @@ def as_lists(batch: pa.RecordBatch) -> pa.RecordBatch:
     """As tfx_bsl's coders take them."""
 
     def listed(column: pa.Array) -> pa.Array:
+        if column.type == _IDS:
+            return column.cast(pa.large_list(pa.int64()))
         if not pa.types.is_fixed_size_list(column.type):
             return column
         offsets = np.arange(len(column) + 1) * column.type.list_size
@@ -75,9 +79,13 @@ class Layout:
 
     def __init__(self, transform: tft.TFTransformOutput) -> None:
         self.specs = transform.transformed_feature_spec()
-        self._converter = tfx_internals.tensor_to_arrow_converter(
-            transform.transformed_metadata.schema
-        )
+        schema = transform.transformed_metadata.schema
+        self._converter = tfx_internals.tensor_to_arrow_converter(schema)
+        self._ids = {
+            feature.name
+            for feature in schema.feature
+            if feature.int_domain.is_categorical and 0 < feature.int_domain.max < 2**31
+        }
 
     def encoded(self, tensors: Tensors) -> pa.RecordBatch:
         lists = self._converter.convert(tensors)
@@ -86,6 +94,8 @@ class Layout:
             if isinstance(spec, tf.io.FixedLenFeature):
                 size = math.prod(spec.shape)
                 columns[name] = pa.FixedSizeListArray.from_arrays(columns[name].flatten(), size)
+            elif isinstance(spec, tf.io.VarLenFeature) and name in self._ids:
+                columns[name] = columns[name].cast(_IDS)
         return pa.RecordBatch.from_pydict(columns)
 
     def decoded(self, batch: pa.RecordBatch, name: str) -> Any:
@@ -98,7 +108,7 @@ class Layout:
                 return tf.constant(values.reshape(len(batch), *spec.shape), spec.dtype)
             # Ragged values take a third of the memory of sparse ones.
             splits = column.offsets.to_numpy()
-            values = tf.constant(values, spec.dtype)
+            values = tf.constant(values, tf.int32 if name in self._ids else spec.dtype)
             return tf.RaggedTensor.from_row_splits(values, splits - splits[0], validate=False)
         # Copied, since the adapter takes no slice.
         lists = as_lists(batch.take(np.arange(len(batch))))

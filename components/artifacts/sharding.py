@@ -173,27 +173,32 @@ class Sharding:
         task, pieces = self.task, [examples.labelled(chunk, self.task) for chunk in chunks]
         rows = (pa.Table.from_batches(pieces).combine_chunks().to_batches() or pieces)[0]
         trains, by_time = only != "eval" and rows.num_rows, task.split.method == "time"
+        hashed = splitting.prehashed(task, rows)
         # A time split's rows all wait in one part, until its cutoffs are known.
-        masks = splitting.assign(task, rows, only, splitting.Cutoffs(np.inf, np.inf))
+        masks = splitting.assign(task, hashed, only, splitting.Cutoffs(np.inf, np.inf))
         runs = [(chunk.file, len(piece)) for chunk, piece in zip(chunks, pieces, strict=True)]
-        encoded = self._encode(rows, masks, runs if trains else [])
+        encoded = self._encode(rows, masks, runs if trains else [], hashed)
         written = _Written(
             RowCounts.total([encoded.written.counts, *map(RowCounts.of_dropped, chunks, pieces)]),
             encoded.written.rows,
-            times=[splitting.time_sample(task, rows)] if trains and by_time else (),
+            times=[splitting.time_sample(task, hashed)] if trains and by_time else (),
         )
         rejects = b"".join(reject_lines(chunk.rejects) for chunk in chunks)
         return encoded._replace(written=written, rejects=rejects)
 
-    def _encode(self, rows: pa.RecordBatch, masks: Masks, runs: Runs) -> _Encoded:
+    def _encode(
+        self, rows: pa.RecordBatch, masks: Masks, runs: Runs, hashed: pa.RecordBatch | None = None
+    ) -> _Encoded:
+        hashed = splitting.prehashed(self.task, rows) if hashed is None else hashed
         names = sorted(self.task.training_columns)
         kept = pa.RecordBatch.from_arrays([rows.column(column) for column in names], names)
         parts = {part: kept.filter(pa.array(mask)) for part, mask in masks.items() if mask.any()}
-        hashes = seen.fingerprints(self.task, rows)
+        hashes = seen.fingerprints(self.task, hashed)
         sets = {"train": RowSet.of(hashes[masks["fit"] | masks["validation"]])}
         if "eval" in parts:
             sets["eval"] = RowSet.of(hashes[masks["eval"]])
-            sets["decoys"] = RowSet.of(seen.decoy_fingerprints(self.task, parts["eval"]))
+            evaluated = hashed.filter(pa.array(masks["eval"]))
+            sets["decoys"] = RowSet.of(seen.decoy_fingerprints(self.task, evaluated))
         sizes = {str(part): members.num_rows for part, members in parts.items()}
         counts = RowCounts.model_validate({**sizes, "copies": rows.num_rows - sum(sizes.values())})
         shards = {part: examples.encoded(members) for part, members in parts.items()}
@@ -282,8 +287,10 @@ class Sharding:
         return np.asarray(computed(build, self.beam_flags, self.temp_dir))
 
     def _total(self, build: Callable[[beam.Pipeline], beam.PCollection]) -> _Written:
+        # Each merge copies half a million fingerprints, so it takes many chunks at once.
+        merge = beam.transforms.core.CallableWrapperCombineFn(_Written.total, buffer_size=32)
         written: _Written = computed(
-            lambda root: build(root) | beam.CombineGlobally(_Written.total),
+            lambda root: build(root) | beam.CombineGlobally(merge),
             self.beam_flags,
             self.temp_dir,
         )

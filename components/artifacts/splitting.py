@@ -168,8 +168,21 @@ def fingerprint(rows: pa.RecordBatch, names: Sequence[str], seed: int) -> np.nda
     return _farm_fingerprint(np.stack([*words, np.full(rows.num_rows, seed, np.int64)], axis=1))
 
 
+def prehashed(task: Task, rows: pa.RecordBatch) -> pa.RecordBatch:
+    """Rows with the same fingerprints and parts, from which several are quick to take."""
+    names = set(task.learning_columns) - {task.key.column, *task.split.columns}
+    return pa.RecordBatch.from_pydict(
+        {
+            name: _words(column).view(np.uint64) if name in names else column
+            for name, column in zip(rows.schema.names, rows.columns, strict=True)
+        }
+    )
+
+
 def _words(column: pa.Array) -> np.ndarray:
     """Eight bytes for each value, so that no number has to be written out as text."""
+    if column.type == pa.uint64():  # Only `prehashed` makes these.
+        return np.asarray(column.to_numpy().view(np.int64))
     if pa.types.is_string(column.type):
         encoded = column.fill_null("").dictionary_encode()
         distinct = pc.utf8_lower(encoded.dictionary).to_numpy(zero_copy_only=False)

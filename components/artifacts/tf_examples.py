@@ -1,7 +1,7 @@
 """Shards as gzipped TFRecords of tf.Examples, which is what stock components read."""
 
 import posixpath
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import pyarrow as pa
 import tensorflow as tf
@@ -12,14 +12,17 @@ from components.artifacts import examples, feature_shards
 _PIECE_ROWS, _PIECE_BYTES = 16_384, 8 * 2**20
 
 
-def write(shard: str, uri: str, lists: pa.RecordBatch, precise: Collection[str] = ()) -> None:
-    """Under the shard's own split and name."""
+def write(
+    shard: str, uri: str, batches: Iterable[pa.RecordBatch], precise: Collection[str] = ()
+) -> None:
+    """Columns of lists, under the shard's own split and name."""
     path = feature_shards.named_after(shard, uri, ".gz")
     tf.io.gfile.makedirs(posixpath.dirname(path))
     with tf.io.TFRecordWriter(path, tf.io.TFRecordOptions("GZIP", compression_level=1)) as writer:
-        for piece in examples.pieces(lists, _PIECE_ROWS, _PIECE_BYTES):
-            for record in serialized(piece, precise):
-                writer.write(record)
+        for lists in batches:
+            for piece in examples.pieces(lists, _PIECE_ROWS, _PIECE_BYTES):
+                for record in serialized(piece, precise):
+                    writer.write(record)
 
 
 def serialized(lists: pa.RecordBatch, precise: Collection[str] = ()) -> list[bytes]:

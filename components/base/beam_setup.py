@@ -1,9 +1,10 @@
 """The one place where a Beam pipeline is made."""
 
+import itertools
 import os
 import pickle
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import apache_beam as beam
@@ -12,6 +13,8 @@ from apache_beam.options.pipeline_options import DirectOptions, PipelineOptions,
 from components.base import image, storage
 from components.base.private import beam_internals
 from components.base.threads import in_threads
+
+_MERGED_AT_ONCE = 10
 
 
 def beam_pipeline(flags: Sequence[str]) -> beam.Pipeline:
@@ -40,28 +43,48 @@ class EachShard(beam.PTransform):
     """Gives `work(shard, *arguments)` for each. The local runner has one thread; this has more.
 
     If `work` is a class, each worker makes one from the arguments, and calls that with its shards.
+    With `merge`, which joins any number of results into one, it gives that one.
     """
 
-    def __init__(self, shards: Sequence[Any], work: Callable[..., Any], *arguments: Any) -> None:
+    def __init__(
+        self,
+        shards: Sequence[Any],
+        work: Callable[..., Any],
+        *arguments: Any,
+        merge: Callable[[Iterable[Any]], Any] | None = None,
+    ) -> None:
         super().__init__()
-        self._shards, self._work = shards, _InThreads(work, arguments)
+        self._shards, self._work, self._merge = shards, _InThreads(work, arguments, merge), merge
 
     def expand(self, root: beam.pvalue.PBegin) -> beam.PCollection:
-        alone = workers_here(root.pipeline.options) == 1
-        groups = [self._shards] if alone else [[shard] for shard in self._shards]
-        return root | beam.Create(groups) | beam.ParDo(self._work)
+        if workers_here(root.pipeline.options) == 1:
+            # Nothing then passes between stages, for which Beam would pickle it.
+            return root | beam.Create([self._shards]) | beam.ParDo(self._work)
+        results = root | beam.Create([[shard] for shard in self._shards]) | beam.ParDo(self._work)
+        return results | beam.CombineGlobally(self._merge) if self._merge else results
 
 
 class _InThreads(beam.DoFn):
-    def __init__(self, work: Callable[..., Any], arguments: Sequence[Any]) -> None:
-        self._given = work, arguments
+    def __init__(
+        self,
+        work: Callable[..., Any],
+        arguments: Sequence[Any],
+        merge: Callable[[Iterable[Any]], Any] | None,
+    ) -> None:
+        self._given, self._merge = (work, arguments), merge
 
     def setup(self) -> None:
         work, more = self._given
         self._work = work(*more) if isinstance(work, type) else lambda shard: work(shard, *more)
 
-    def process(self, shards: Sequence[Any]) -> Iterator[Any]:
-        return in_threads(self._work, shards)
+    def process(self, shards: Sequence[Any]) -> Iterable[Any]:
+        results = in_threads(self._work, shards)
+        if self._merge is None:
+            return results
+        total = list(itertools.islice(results, 1))
+        while more := list(itertools.islice(results, _MERGED_AT_ONCE)):
+            total = [self._merge(total + more)]
+        return total or [self._merge([])]
 
 
 def computed(

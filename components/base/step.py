@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 from tensorflow.io import gfile
 from tfx.dsl.components.base.base_beam_executor import BaseBeamExecutor
 from tfx.dsl.components.base.base_component import BaseComponent
@@ -67,6 +68,8 @@ class StepExecutor(BaseBeamExecutor):
             run_id=self.context.pipeline_run_id,
         )
         self.run(call)
+        # Arrow would keep this step's buffers, of which TensorFlow can make no use in the next.
+        pa.default_memory_pool().release_unused()
 
     def run(self, call: Call) -> None:
         raise NotImplementedError

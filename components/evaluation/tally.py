@@ -116,7 +116,8 @@ def _slices(rows: pa.RecordBatch, columns: Sequence[str]) -> Iterator[tuple[Slic
         encoded = rows.column(name).dictionary_encode()
         missing = len(encoded.dictionary)
         codes = codes * (missing + 1) + encoded.indices.fill_null(missing).to_numpy()
-    order = np.argsort(codes, kind="stable")
+    # Up to 16 bits, this is a radix sort.
+    order = np.argsort(codes.astype(np.min_scalar_type(codes.max(initial=0))), kind="stable")
     starts = np.flatnonzero(np.diff(codes[order])) + 1
     _require_few(len(starts), columns)
     for members in np.split(order, starts) if len(order) else ():

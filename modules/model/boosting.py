@@ -31,6 +31,8 @@ _MORE_FOR_TREES = 4
 # Further folds are scored only while all of them together fit at most this many cells.
 _FOLD_CELLS = 1_000_000
 _LARGE_TABLE_ROWS = 12_000
+# With few rows, a split's time goes on scanning all columns' bins, so a wide table's are coarser.
+_MAX_BINS = 9000
 _ROUNDS_A_CHECK, _PATIENCE_CHECKS = 5, 6
 # The rate has doubled after this many rounds. Noisy data stops early, after fine steps, and clean
 # data gets far with few trees, which keeps prediction fast.
@@ -83,7 +85,8 @@ class Booster:
         effects = designs.effects_of(sample.labels.numpy(), len(target.classes))
         self.design = Design(sample, effects, sizes, clocks)
         numbers, _, slots = self.design.call(sample.part(0, 1).features, linear=False)
-        width = max(1, numbers.shape[1] + slots.shape[1]) * target.outputs
+        self.columns = max(1, numbers.shape[1] + slots.shape[1])
+        width = self.columns * target.outputs
         self._linear_rows = min(_MAX_ROWS, _MAX_CELLS // width)
         fit = data.fit.first.part(0, _MORE_FOR_TREES * self._linear_rows)
         # More rows help only if the sample held all the others, or if they are the latest.
@@ -330,7 +333,7 @@ class _Fit:
             "bagging_fraction": 0.8,
             "bagging_freq": int(rows >= 50),
             "lambda_l2": 3,
-            "max_bin": 255 if large else 127,
+            "max_bin": 255 if large else min(127, _MAX_BINS // source.columns),
             "feature_pre_filter": False,
             "seed": source.seed % 2**30 + self._linear,
             # One thread gives the same trees on any machine. The two kinds grow side by side.

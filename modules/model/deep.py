@@ -13,6 +13,8 @@ MAX_MEMBERS = 8
 MEMBER_ROWS, MEMBER_INPUTS = 64_000, 2000
 DROPOUT, DROPOUT_ROWS = 0.1, 10_000
 CURVE_PIECES, CURVE_WIDTH = 32, 2
+# So many rows can place a step in a number more exactly.
+FINE_CURVE_ROWS, FINE_CURVE_PIECES = 300_000, 128
 # Adam moves all weights alike, so a weight that should learn faster is multiplied by a gain.
 CURVE_GAIN, GATE_GAIN = 3.0, 5.0
 
@@ -30,9 +32,10 @@ class Ensemble(keras.layers.Layer):
         self._members, self._ranks = settings.members or max(1, room), ranks
         usual_dropout = DROPOUT if rows <= DROPOUT_ROWS else 0.0
         self._dropout = usual_dropout if settings.dropout is None else settings.dropout
+        self._pieces = FINE_CURVE_PIECES if rows >= FINE_CURVE_ROWS else CURVE_PIECES
         widths = [width + ranks * CURVE_WIDTH, *settings.hidden_units]
         if ranks:
-            self.slopes = self._weight("curve_kernel", ranks, CURVE_WIDTH, CURVE_PIECES + 1)
+            self.slopes = self._weight("curve_kernel", ranks, CURVE_WIDTH, self._pieces + 1)
         # One scale for each input, so that a useless one is soon turned down.
         self.gates = self._weight("gates", 1, widths[0])
         self.kernels, self.biases = [], []
@@ -66,10 +69,11 @@ class Ensemble(keras.layers.Layer):
     def _curves(self, ranks: tf.Tensor) -> tf.Tensor:
         """Learned piecewise-linear functions of each rank. They give the sharp steps of a tree."""
         heights = tf.cumsum(self.slopes.value, axis=3)
-        heights = CURVE_GAIN * (heights - tf.reduce_mean(heights, axis=3, keepdims=True))
+        gain = CURVE_GAIN * (CURVE_PIECES / self._pieces) ** 0.5
+        heights = gain * (heights - tf.reduce_mean(heights, axis=3, keepdims=True))
         table = tf.reshape(tf.transpose(heights, [0, 1, 3, 2]), [-1, CURVE_WIDTH])
-        starts = np.arange(self._members * self._ranks, dtype=np.int32) * (CURVE_PIECES + 1)
-        position = tf.clip_by_value(ranks * CURVE_PIECES, 0, CURVE_PIECES - 1e-3)
+        starts = np.arange(self._members * self._ranks, dtype=np.int32) * (self._pieces + 1)
+        position = tf.clip_by_value(ranks * self._pieces, 0, self._pieces - 1e-3)
         knots = tf.cast(position, tf.int32) + starts.reshape(self._members, 1, self._ranks)
         shape = [self._members, -1, self._ranks * CURVE_WIDTH]
         low, high = (tf.reshape(tf.gather(table, at), shape) for at in (knots, knots + 1))

@@ -48,7 +48,9 @@ class Forest(Fixed):
         tables, strides = _shared_tables(masks)
         self.edges, self.strides = self.hold(padded), self.hold(strides)
         self.missing_ranges = self.hold(np.array([[len(own) + 1] for own in edges], np.int32))
-        self.tables = [self.hold(table) for table in tables]
+        # As one variable, since each further one slows saving and loading.
+        self.masks = self.hold(np.concatenate(tables))
+        self._table_starts = np.cumsum([0, *map(len, tables[:-1])], dtype=np.int32)[:, None]
         # Looking up one value is slow, so a table holds the sums of the leaves of two trees.
         pairs, self._width = len(trees) // 2, leaves.shape[1]
         self.leaves = self.hold((leaves[:pairs, :, None] + leaves[pairs:, None, :]).ravel())
@@ -61,6 +63,7 @@ class Forest(Fixed):
         columns = tf.where(tf.math.is_nan(columns), np.inf, columns)
         ranges = tf.minimum(places_among(self.edges.value, columns), self.missing_ranges.value)
         places = tf.cast(self.strides.value @ tf.cast(ranges, tf.float32), tf.int32)
+        places += self._table_starts
         count = tf.maximum(1, -(-tf.shape(values)[0] // _BLOCK_ROWS))
 
         def score(block: tf.Tensor, scores: tf.TensorArray) -> tuple[tf.Tensor, tf.TensorArray]:
@@ -75,14 +78,13 @@ class Forest(Fixed):
         return tf.ensure_shape(scores.concat(), shape)
 
     def _scores(self, places: tf.Tensor) -> tf.Tensor:
-        def narrowed(bits: tf.Tensor | None, lookup: tuple[Any, tf.Tensor]) -> tf.Tensor:
+        def narrowed(bits: tf.Tensor | None, rows: tf.Tensor) -> tf.Tensor:
             # In turn, or TensorFlow would look all up before it combines any.
             with tf.control_dependencies([] if bits is None else [bits]):
-                masks = lookup[0].value.sparse_read(lookup[1])
+                masks = self.masks.value.sparse_read(rows)
             return masks if bits is None else tf.bitwise.bitwise_and(bits, masks)
 
-        lookups = zip(self.tables, tf.unstack(places, len(self.tables)), strict=True)
-        bits = functools.reduce(narrowed, lookups, None)
+        bits = functools.reduce(narrowed, tf.unstack(places, len(self._table_starts)), None)
         # A power of two's exponent, as a float, is the position of its bit.
         exponents = tf.bitwise.right_shift(
             tf.bitcast(tf.cast(bits, tf.float32), tf.int32), _FLOAT_FRACTION_BITS

@@ -102,7 +102,10 @@ def as_input(column: Any) -> tf.Tensor | tf.SparseTensor:
         indices = [column.values.value_rowids(), *(axis.values for axis in column.positions)]
         shape = tf.concat([[column.values.nrows()], column.shape[0]], axis=0)
         return tf.SparseTensor(tf.stack(indices, axis=1), column.values.values, shape)
-    return column.to_sparse() if isinstance(column, tf.RaggedTensor) else column
+    if not isinstance(column, tf.RaggedTensor):
+        return column
+    # Ids wait in 32 bits, which no Transform graph gives.
+    return (tf.cast(column, tf.int64) if column.dtype == tf.int32 else column).to_sparse()
 
 
 def _nbytes(values: tf.Tensor) -> int:

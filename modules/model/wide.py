@@ -103,9 +103,12 @@ def _row_sums(values: tf.Tensor, rows: tf.Tensor, count: tf.Tensor) -> tf.Tensor
 
 
 def _counts(ids: tf.Tensor | tf.SparseTensor, size: int) -> scipy.sparse.csr_matrix:
-    rows, values, count = (part.numpy() for part in _entries(ids))
-    ones = np.ones(len(values), np.float32)
-    return scipy.sparse.csr_matrix((ones, (rows, values)), shape=(count, size))
+    rows, values, count = map(np.asarray, _entries(ids))
+    starts = np.searchsorted(rows, np.arange(count + 1))
+    entries = np.ones(len(values), np.float32), values.astype(np.int32), starts
+    counts = scipy.sparse.csr_matrix(entries, shape=(count, size))
+    counts.sum_duplicates()
+    return counts
 
 
 def _common(counts: scipy.sparse.csr_matrix, outputs: int, least: int = 2) -> np.ndarray:

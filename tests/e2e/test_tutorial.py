@@ -3,10 +3,12 @@
 import re
 import shlex
 import subprocess
+import tempfile
 
 import nbformat
 import pytest
 from nbclient import NotebookClient
+from traitlets.config import Config
 
 from runners.cli import run_command
 from tests.support.runs import ROOT
@@ -45,7 +47,12 @@ def test_the_notebook_runs(tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
     notebook = nbformat.read(ROOT / "docs/tutorial.ipynb", as_version=4)
-    NotebookClient(notebook, resources={"metadata": {"path": ROOT / "docs"}}).execute()
+    # Over TCP, Jupyter picks free ports and binds them later, when another test may hold one.
+    # A socket's path must be short.
+    with tempfile.TemporaryDirectory(dir="/tmp") as sockets:
+        config = Config({"KernelManager": {"transport": "ipc", "ip": f"{sockets}/kernel"}})
+        resources = {"metadata": {"path": ROOT / "docs"}}
+        NotebookClient(notebook, resources=resources, config=config).execute()
     outputs = [cell.outputs for cell in notebook.cells if cell.cell_type == "code"]
     _, _, pushed, stopped, refused, predicted, explained, _ = outputs
     assert any(output.get("text", "").startswith("pushed 1") for output in pushed)

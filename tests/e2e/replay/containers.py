@@ -4,6 +4,7 @@ import contextlib
 import graphlib
 import json
 import os
+import random
 import shutil
 import signal
 import socket
@@ -53,8 +54,7 @@ def installed_wheel(folder):
 @contextlib.contextmanager
 def prediction_container(model, tfxpress):
     """Starts a registered model's command with Vertex's variables. Yields its prediction URL."""
-    with socket.create_server(("127.0.0.1", 0)) as spare:
-        port = spare.getsockname()[1]
+    port = _spare_port()
     route = "/v1/endpoints/1/deployedModels/2"
     variables = {
         "AIP_STORAGE_URI": model.artifact_uri,
@@ -74,6 +74,14 @@ def prediction_container(model, tfxpress):
             yield f"{url}:predict"
         finally:
             server.kill()
+
+
+def _spare_port():
+    """Below those that the kernel hands out, which another test may get while the server starts."""
+    while True:
+        port = random.SystemRandom().randrange(20_000, 30_000)
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
 
 
 def _is_healthy(url):
