@@ -1,6 +1,6 @@
 """Seconds, and CPU seconds, to read the same synthetic rows from each format, beside CSV.
 
-python -m benchmarks.formats [--rows 1000000] [--only NAME ...]
+python -m benchmarks.formats [--rows 200000] [--only NAME ...]
 """
 
 import argparse
@@ -89,7 +89,7 @@ def _seconds(path: Path, rows: int) -> tuple[float, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--rows", type=int, default=200_000)
     parser.add_argument("--only", nargs="+", choices=list(_WRITERS), default=list(_WRITERS))
     arguments = parser.parse_args()
     table, seconds = _table(arguments.rows), {}

@@ -170,7 +170,9 @@ def fingerprint(rows: pa.RecordBatch, names: Sequence[str], seed: int) -> np.nda
 
 def prehashed(task: Task, rows: pa.RecordBatch) -> pa.RecordBatch:
     """Rows with the same fingerprints and parts, from which several are quick to take."""
-    names = set(task.learning_columns) - {task.key.column, *task.split.columns}
+    # Of these, the split asks which are missing, or what time they hold.
+    asked = {task.key.column, *(task.split.columns if task.split.method != "hash" else ())}
+    names = set(task.learning_columns) - asked
     return pa.RecordBatch.from_pydict(
         {
             name: _words(column).view(np.uint64) if name in names else column

@@ -159,10 +159,10 @@ def test_stock_tfma_gives_our_class_metrics(trained, tmp_path):
 def test_served_features_equal_those_that_were_trained_on(trained):
     run = trained("natality")
     transform = tft.TFTransformOutput(str(run.artifact("Transform", "transform_graph")))
-    (shard,) = run.artifact("Transform", "transformed_examples").glob("Split-eval/*")
+    (shard,) = run.artifact("Transform", "transformed_examples").glob("Split-train/fit-*")
     stored = serialized(feature_shards.as_lists(feature_shards.read(str(shard))))
     trained_on = tf.io.parse_example(stored, transform.transformed_feature_spec())
-    raw = tf.io.parse_example(as_examples(raw_shards(run, "eval")), transform.raw_feature_spec())
+    raw = tf.io.parse_example(as_examples(raw_shards(run, "fit")), transform.raw_feature_spec())
 
     # The graph inside the pushed model, not the Transform step's copy.
     served = tf.saved_model.load(str(run.model_dir)).transform.transform_fn(raw)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from components.artifacts import examples, splitting
+from components.artifacts import examples, seen, splitting
 from components.sources.base import ROW_NUMBER
 from modules.errors import InputError
 from modules.task import Task
@@ -43,6 +43,24 @@ def parts(task, rows, **options):
     masks = splitting.assign(task, rows, **options)
     assert (sum(masks.values()) == 1).all()
     return [next(part for part in masks if masks[part][row]) for row in range(rows.num_rows)]
+
+
+@pytest.mark.parametrize(
+    "split",
+    [
+        {},
+        {"columns": ["x", "c"]},
+        {"method": "group", "columns": ["c"]},
+        {"method": "time", "columns": ["x"]},
+    ],
+)
+@given(rows=ROWS)
+def test_prehashed_rows_keep_their_parts_and_fingerprints(split, rows):
+    own, plain, cutoffs = task(**split), batch(rows), splitting.Cutoffs(1.0, 0.0)
+    hashed = splitting.prehashed(own, plain)
+    assert parts(own, hashed, cutoffs=cutoffs) == parts(own, plain, cutoffs=cutoffs)
+    for fingerprints in (seen.fingerprints, seen.decoy_fingerprints):
+        assert np.array_equal(fingerprints(own, hashed), fingerprints(own, plain))
 
 
 @given(ROWS, st.randoms())

@@ -4,9 +4,11 @@ import numpy as np
 import pyarrow as pa
 import pytest
 import tensorflow as tf
+from tensorflow_metadata.proto.v0 import schema_pb2
 from tensorflow_transform.tf_metadata import schema_utils
 
 from components.artifacts import examples, feature_shards, transformed
+from modules.model.rows import as_input
 from modules.task import Task
 
 SPECS = {
@@ -52,11 +54,23 @@ def tensors_of(numbers):
     }
 
 
-def transform_of(specs):
-    schema = schema_utils.schema_from_feature_spec(specs)
+def transform_of(specs, domains=None):
+    schema = schema_utils.schema_from_feature_spec(specs, domains)
     return SimpleNamespace(
         transformed_feature_spec=specs.copy, transformed_metadata=SimpleNamespace(schema=schema)
     )
+
+
+@pytest.mark.parametrize(("largest", "bits"), [(2**31 - 1, 32), (2**31, 64)])
+def test_ids_that_fit_are_stored_in_32_bits_and_given_out_in_64(largest, bits):
+    domains = {"list": schema_pb2.IntDomain(min=-1, max=largest, is_categorical=True)}
+    layout = feature_shards.Layout(transform_of({"list": SPECS["list"]}, domains))
+    ids = [[-1, largest], [], [7]]
+    stored = layout.encoded({"list": tf.ragged.constant(ids, tf.int64).to_sparse()})
+    assert stored.column(0).type.value_type.bit_width == bits
+    given = as_input(layout.decoded(stored, "list"))
+    assert (given.dtype, tf.RaggedTensor.from_sparse(given).to_list()) == (tf.int64, ids)
+    assert feature_shards.as_lists(stored).column(0).type.value_type == pa.int64()
 
 
 @pytest.mark.parametrize(("most_rows", "expected"), [(None, 2000), (500, 500)])

@@ -14,6 +14,7 @@ from apache_beam.runners.worker.statesampler import StateSampler
 from apache_beam.transforms import core
 from ml_metadata import MetadataStore
 from ml_metadata.proto import metadata_store_pb2
+from tensorflow_transform import graph_tools
 from tensorflow_transform.tf_metadata import schema_utils
 from tfx.dsl.component.experimental.annotations import OutputArtifact, Parameter
 from tfx.dsl.component.experimental.decorators import component
@@ -27,6 +28,7 @@ from components.base.private import (
     mlmd_internals,
     tensorflow_internals,
     tfdv_internals,
+    tft_internals,
     tfx_internals,
 )
 
@@ -75,6 +77,16 @@ def test_tf_transform_converts_tensors_to_arrow_by_impl_helper():
         {"x": tf.constant([1], tf.int64)}
     )
     assert converted.to_pydict() == {"x": [[1]]}
+
+
+def test_tf_transform_finds_an_analyzers_inputs_by_retrieve_source_keys():
+    tft_internals.trim_overheads()
+    assert "_retrieve_source_keys(" in inspect.getsource(graph_tools.get_analyzers_fingerprint)
+    with tf.Graph().as_default():
+        inputs = {name: tf.compat.v1.placeholder(tf.float32) for name in "ab"}
+        inputs["c"] = tf.compat.v1.sparse_placeholder(tf.float32)
+        analysed = [inputs["a"] + inputs["c"].values]
+        assert graph_tools._retrieve_source_keys(analysed, inputs) == {"a", "c"}
 
 
 def test_ml_metadata_numbers_executions_by_an_sqlite_sequence(tmp_path):
