@@ -9,7 +9,7 @@ from tfx.dsl.components.base.executor_spec import BeamExecutorSpec
 from tfx.proto import example_gen_pb2
 from tfx.types import Artifact, standard_artifacts
 
-from components.artifacts import examples, feature_shards, statistics, survey, tf_examples
+from components.artifacts import examples, statistics, survey, tf_examples
 from components.artifacts.transform_graph import TransformGraph
 from components.base.beam_setup import EachShard, beam_pipeline
 from components.base.step import Call, Step, StepExecutor, step_spec
@@ -61,8 +61,7 @@ class _ConvertFeatures:
         self._graph, self._uri = TransformGraph(graph_uri, task), uri
 
     def __call__(self, shard: str) -> None:
-        batches = self._graph.of_shard(shard)
-        tf_examples.write(shard, self._uri, map(feature_shards.as_lists, batches))
+        self._graph.write_tf_examples(shard, self._uri, self._graph.of_shard(shard))
 
 
 def _convert_rows(
@@ -79,4 +78,4 @@ def _convert_rows(
         lists = pa.RecordBatch.from_pydict(
             columns | {label: examples.as_lists(numbers.cast(pa.int64()))}
         )
-    tf_examples.write(shard, uri, [lists], precise)
+    tf_examples.write(shard, uri, [tf_examples.storable(lists, precise)])

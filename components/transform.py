@@ -22,7 +22,7 @@ from tfx.proto import example_gen_pb2
 from tfx.types import standard_artifacts
 from tfx_bsl.tfxio import tensor_adapter, tensor_representation_util
 
-from components.artifacts import examples, feature_shards, survey, tf_examples
+from components.artifacts import examples, feature_shards, survey
 from components.artifacts.transform_graph import TransformGraph
 from components.base import storage
 from components.base.beam_setup import EachShard, beam_pipeline
@@ -140,7 +140,7 @@ class _TransformShard:
         path = feature_shards.named_after(shard, self._columns_uri)
         feature_shards.write(path, batches)
         if settings.write_tfrecord:
-            tf_examples.write(shard, self._output_uri, map(feature_shards.as_lists, batches))
+            self._graph.write_tf_examples(shard, self._output_uri, batches)
         if settings.write_text:
             name = posixpath.basename(path).replace(feature_shards.SUFFIX, ".jsonl")
             tf.io.gfile.makedirs(folder := storage.join(self._output_uri, _TEXT_FOLDER))

@@ -1,6 +1,6 @@
 """What a `build_model` function is given."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,6 +37,8 @@ class Blueprint:
     sample: Callable[[], Sample]
     # The Tuner's choices, other than settings. Empty without a Tuner.
     hyperparameters: Mapping[str, Any] = field(default_factory=dict)
+    # The indices that are -1 for an unseen value, since their vocabulary has no bucket for it.
+    signed: Collection[str] = ()
 
     @classmethod
     def from_metadata(
@@ -52,12 +54,14 @@ class Blueprint:
         inputs = {
             name: _keras_input(name, spec) for name, spec in sorted(specs.items()) if name != label
         }
-        sizes = {
-            name: domain.max + 1
+        domains = {
+            name: domain
             for name, domain in transform.transformed_domains().items()
             if name in inputs and getattr(domain, "is_categorical", False)
         }
-        return cls(inputs, sizes, outputs, settings, rows, sample)
+        sizes = {name: domain.max + 1 for name, domain in domains.items()}
+        signed = [name for name, domain in domains.items() if domain.min < 0]
+        return cls(inputs, sizes, outputs, settings, rows, sample, signed=signed)
 
 
 def _keras_input(name: str, spec: tf.io.FixedLenFeature | tf.io.VarLenFeature) -> keras.KerasTensor:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 
 import pyarrow as pa
 import tensorflow as tf
+from tensorflow_metadata.proto.v0.schema_pb2 import Schema
 from tfx_bsl.coders import example_coder
 
 from components.artifacts import examples, feature_shards
@@ -13,21 +14,25 @@ _PIECE_ROWS, _PIECE_BYTES = 16_384, 8 * 2**20
 
 
 def write(
-    shard: str, uri: str, batches: Iterable[pa.RecordBatch], precise: Collection[str] = ()
+    shard: str, uri: str, batches: Iterable[pa.RecordBatch], schema: Schema | None = None
 ) -> None:
-    """Columns of lists, under the shard's own split and name."""
+    """Columns of `storable` lists, under the shard's own split and name.
+
+    `schema` says under which keys the parts of a ragged feature go.
+    """
     path = feature_shards.named_after(shard, uri, ".gz")
     tf.io.gfile.makedirs(posixpath.dirname(path))
+    encoder = example_coder.RecordBatchToExamplesEncoder(schema)
     with tf.io.TFRecordWriter(path, tf.io.TFRecordOptions("GZIP", compression_level=1)) as writer:
         for lists in batches:
             for piece in examples.pieces(lists, _PIECE_ROWS, _PIECE_BYTES):
-                for record in serialized(piece, precise):
+                for record in encoder.encode(piece):
                     writer.write(record)
 
 
-def serialized(lists: pa.RecordBatch, precise: Collection[str] = ()) -> list[bytes]:
+def storable(lists: pa.RecordBatch, precise: Collection[str] = ()) -> pa.RecordBatch:
     columns = {name: _storable(lists.column(name), name in precise) for name in lists.schema.names}
-    return list(example_coder.RecordBatchToExamples(pa.RecordBatch.from_pydict(columns)))
+    return pa.RecordBatch.from_pydict(columns)
 
 
 def _storable(column: pa.Array, is_precise: bool) -> pa.Array:

@@ -6,7 +6,7 @@ import pyarrow as pa
 import tensorflow as tf
 import tensorflow_transform as tft
 
-from components.artifacts import examples, feature_shards, graph_inputs
+from components.artifacts import examples, feature_shards, graph_inputs, tf_examples
 from components.base import storage
 from components.base.threads import in_threads
 from modules.task import Task
@@ -26,7 +26,7 @@ class TransformGraph:
         self._loaded = tf.saved_model.load(output.transform_savedmodel_dir)
         self._layout, self._kinds = feature_shards.Layout(output), task.learning_columns
         found = Survey.model_validate_json(storage.read_bytes(storage.join(uri, SURVEY_FILE)))
-        self._inputs = found.inputs
+        self._inputs, self._schema = found.inputs, output.transformed_metadata.schema
 
     def of_shard(self, shard: str) -> list[pa.RecordBatch]:
         """Shuffled, so that the first rows of every shard are a fair sample."""
@@ -37,6 +37,9 @@ class TransformGraph:
         width = len(self._kinds) + sum(self._inputs.lengths.values())
         pieces = examples.pieces(rows, math.ceil(_PIECE_VALUES / width), _PIECE_BYTES)
         return list(in_threads(self._of_piece, pieces))
+
+    def write_tf_examples(self, shard: str, uri: str, batches: list[pa.RecordBatch]) -> None:
+        tf_examples.write(shard, uri, map(feature_shards.as_lists, batches), self._schema)
 
     def _of_piece(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         raw = {

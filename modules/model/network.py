@@ -28,7 +28,10 @@ class WideAndDeep(keras.Model):
         super().__init__()
         sample, outputs, settings = blueprint.sample(), blueprint.outputs, blueprint.settings
         # A vocabulary without an extra bucket gives -1 for an unseen value, so one is added here.
-        self._unseen = {name: size for name, size in blueprint.sizes.items() if name not in OUTPUTS}
+        complete = set(OUTPUTS) - set(blueprint.signed)
+        self._unseen = {
+            name: size for name, size in blueprint.sizes.items() if name not in complete
+        }
         sizes = {name: size + (name in self._unseen) for name, size in blueprint.sizes.items()}
         sample = Sample(self._indexed(sample.features), sample.labels)
         self.bags, self.texts, self.embeddings, numeric = {}, {}, {}, []

@@ -107,6 +107,7 @@ def _counts(ids: tf.Tensor | tf.SparseTensor, size: int) -> scipy.sparse.csr_mat
     starts = np.searchsorted(rows, np.arange(count + 1))
     entries = np.ones(len(values), np.float32), values.astype(np.int32), starts
     counts = scipy.sparse.csr_matrix(entries, shape=(count, size))
+    counts.check_format()
     counts.sum_duplicates()
     return counts
 

@@ -15,10 +15,11 @@ from tfx.orchestration import metadata
 from tfx.orchestration.local.local_dag_runner import LocalDagRunner
 from tfx.orchestration.pipeline import Pipeline
 from tfx.types import standard_artifacts
+from tfx_bsl.coders.example_coder import RecordBatchToExamples
 from tfx_bsl.public import tfxio
 
 from components.artifacts import examples, feature_shards, statistics
-from components.artifacts.tf_examples import serialized
+from components.artifacts.tf_examples import storable
 from components.base.beam_setup import beam_pipeline
 from components.prediction.predictor import Predictor
 from modules.model.card import EXAMPLES_SIGNATURE
@@ -31,7 +32,7 @@ def raw_shards(run, *parts):
 
 
 def as_examples(shards):
-    return [r for s in shards for r in serialized(examples.read_lists(s))]
+    return [r for s in shards for r in RecordBatchToExamples(storable(examples.read_lists(s)))]
 
 
 def test_stock_statistics_gen_reads_our_examples_and_agrees(trained, tmp_path):
@@ -160,7 +161,7 @@ def test_served_features_equal_those_that_were_trained_on(trained):
     run = trained("natality")
     transform = tft.TFTransformOutput(str(run.artifact("Transform", "transform_graph")))
     (shard,) = run.artifact("Transform", "transformed_examples").glob("Split-train/fit-*")
-    stored = serialized(feature_shards.as_lists(feature_shards.read(str(shard))))
+    stored = RecordBatchToExamples(feature_shards.as_lists(feature_shards.read(str(shard))))
     trained_on = tf.io.parse_example(stored, transform.transformed_feature_spec())
     raw = tf.io.parse_example(as_examples(raw_shards(run, "fit")), transform.raw_feature_spec())
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 import tensorflow as tf
+import tensorflow_transform as tft
 import tomlkit
 
 import tfxpress
@@ -220,6 +221,8 @@ def test_analyzers_may_feed_analyzers_and_outputs_may_be_ragged_or_sparse(tmp_pa
             "scaled": tft.scale_to_z_score(filled),
             "ragged": tft.compute_and_apply_vocabulary(words, num_oov_buckets=1),
             "sparse": ids,
+            # The name of a default output, and -1 for the rarest word.
+            "words": tft.compute_and_apply_vocabulary(words.to_sparse(), top_k=3),
         }
     """
     task = write_task(tmp_path, code, {"x": "number", "note": "text"})
@@ -227,8 +230,17 @@ def test_analyzers_may_feed_analyzers_and_outputs_may_be_ragged_or_sparse(tmp_pa
     rows = pd.DataFrame({"x": generator.normal(size=600)})
     rows["note"] = generator.choice(["a good one", "bad", ""], 600)
     rows["y"] = rows.x + 3 * (rows.note == "bad")
-    result = tfxpress.run(task, data=rows, work_dir=tmp_path, settings={"train.max_steps": 200})
+    settings = {"train.max_steps": 200, "transform.write_tfrecord": True}
+    result = tfxpress.run(task, data=rows, work_dir=tmp_path, settings=settings)
     assert result.pushed and result.metrics["r2"] > 0.9
+
+    (graph,) = tmp_path.glob("*/artifacts/Transform/transform_graph/*")
+    files = [str(file) for file in graph.parents[1].glob("transformed_examples/*/Split-*/*")]
+    spec = tft.TFTransformOutput(str(graph)).transformed_feature_spec()
+    parsed = tf.io.parse_example(list(tf.data.TFRecordDataset(files, "GZIP")), spec)
+    words = rows.note.str.split().str.len().sum()
+    assert len(parsed["ragged"].values) == len(parsed["sparse"].values) == words
+
     features = preprocess(task, pd.DataFrame({"x": [1, None, 3], "note": ["b a", "a", None]}))
     assert features["scaled"].tolist() == pytest.approx([-(1.5**0.5), 0, 1.5**0.5])
     assert features["ragged"].tolist() == features["sparse"].tolist() == [[1, 0], [0], []]
