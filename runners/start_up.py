@@ -11,7 +11,6 @@ from typing import Any
 _MALLOC_OPTIONS = {-1: 2**27, -3: 2**25}
 # Keras and TFX import these, which takes over a second, for features that few runs use.
 DEFERRED = (
-    "IPython",
     "googleapiclient.discovery",
     "scipy.signal",
     "scipy.stats",

@@ -76,6 +76,19 @@ def quiet(log_path: Path | None, verbose: bool) -> Iterator[TextIO]:
         yield notes
 
 
+@contextlib.contextmanager
+def fast_imports() -> Iterator[None]:
+    """Their objects go to the oldest generation without being scanned."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(0)
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.unfreeze()
+        gc.set_threshold(*thresholds)
+
+
 def printable(text: str) -> str:
     """Values from a file must not be able to steer the terminal."""
     return _CONTROL_CHARACTERS.sub(lambda found: repr(found[0])[1:-1], text)

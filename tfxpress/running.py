@@ -20,6 +20,7 @@ from tfxpress.calling import (
     work_dir_of,
 )
 from tfxpress.failures import explained
+from tfxpress.process import fast_imports
 
 if TYPE_CHECKING:
     from pipeline.local.outcome import Outcome
@@ -98,7 +99,8 @@ def run(
 
         on_step = on_step or show
         on_step(StepRun("Loading TFX"))
-        from pipeline.local.run import run_locally
+        with fast_imports():
+            from pipeline.local.run import run_locally
 
         outcome = run_locally(
             read, folder, run_id, beam_flags, push, on_step, _words(task, work_dir)

@@ -27,6 +27,9 @@ CODE_FOLDER_PREFIX = "tfxpress-code-"
 MODULE_NAME = "task_module"
 # As `pkgutil.resolve_name` takes it, for a module that is imported on use.
 _OBJECT_NAME = re.compile(r"\w+(\.\w+)+:[\w.]+")
+_IMPORT = re.compile(
+    r'^ *(?:from [\w.]+ )?import (?:\([^)]*\)|[\w., ]+(?=#|$))|"[\w.]+:[\w.]+"', re.MULTILINE
+)
 
 
 class UserCode(Section):
@@ -84,10 +87,18 @@ def unload() -> None:
 
 def own_sources(entry: Path) -> dict[str, str]:
     """A file of ours, and all of ours that it imports. Once installed, libraries lie beside it."""
-    return _sources(entry, PROJECT_ROOT, lambda package: package in _OWN_PACKAGES)
+    return _sources(entry, PROJECT_ROOT, lambda package: package in _OWN_PACKAGES, own_imports)
 
 
-def _sources(entry: Path, root: Path, follows: Callable[[str], bool]) -> dict[str, str]:
+@functools.cache
+def own_imports(text: str) -> str:
+    """All that `imported_names` needs of our own, formatted code. Parsing the rest is slow."""
+    return "\n".join(found.strip() for found in _IMPORT.findall(text))
+
+
+def _sources(
+    entry: Path, root: Path, follows: Callable[[str], bool], excerpt: Callable[[str], str] = str
+) -> dict[str, str]:
     """The text of `entry` and of each file under `root` that it imports, by relative path."""
     sources: dict[str, str] = {}
     pending = [entry.relative_to(root).as_posix()]
@@ -95,7 +106,7 @@ def _sources(entry: Path, root: Path, follows: Callable[[str], bool]) -> dict[st
         if (name := pending.pop()) not in sources:
             with tokenize.open(root / name) as file:
                 sources[name] = file.read()
-            imported = _imported_files(name, sources[name], root)
+            imported = _imported_files(name, excerpt(sources[name]), root)
             pending += [file for file in imported if follows(file.partition("/")[0])]
     return dict(sorted(sources.items()))
 

@@ -10,8 +10,9 @@ from collections.abc import Callable, Mapping
 from modules.errors import InputError, TfxpressError
 from modules.task import Task
 from runners.commands import cloud_options, options
-from runners.console.terminal import Terminal, fast_imports
+from runners.console.terminal import Terminal
 from tfxpress.calling import task_of
+from tfxpress.process import fast_imports
 
 # Importing each loads its native code, which is where an install usually breaks.
 _LIBRARIES = {

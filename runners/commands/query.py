@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from modules.errors import InputError
 from runners.commands import options
-from runners.console.terminal import Terminal, fast_imports
+from runners.console.terminal import Terminal
+from tfxpress.process import fast_imports
 from tfxpress.querying import EVERY_ROW, is_task, query_batches
 
 if TYPE_CHECKING:

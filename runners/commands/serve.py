@@ -10,7 +10,7 @@ from runners.commands.log_options import add_log, log_settings
 from runners.commands.model_choice import add_explain, add_model_choice, choice_from
 from runners.commands.options import add_task
 from runners.console.signals import on_stop_signal
-from runners.console.terminal import Terminal, fast_imports
+from runners.console.terminal import Terminal
 from runners.serving.settings import (
     VERTEX_IDLE_SECONDS,
     Limits,
@@ -19,6 +19,7 @@ from runners.serving.settings import (
     listen,
     vertex_routes,
 )
+from tfxpress.process import fast_imports
 
 _NO_TASK = "-"
 _DEFAULTS = Limits()

@@ -12,11 +12,12 @@ from modules.errors import InputError
 from runners.commands.log_options import add_log, log_settings
 from runners.commands.model_choice import add_explain, add_model_choice, choice_from
 from runners.commands.options import add_beam_flags, add_task, checked_beam_flags
-from runners.console.terminal import Terminal, fast_imports
+from runners.console.terminal import Terminal
 from runners.streaming.ends import Ends
 from runners.streaming.lines import Handler
 from runners.streaming.names import STANDARD, add_until_idle, check_source, check_topic
 from tfxpress.choosing import Choice
+from tfxpress.process import fast_imports
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -1,10 +1,8 @@
 """What the user sees. Results go to standard output, progress to standard error."""
 
 import contextlib
-import gc
 import io
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -72,17 +70,6 @@ class _Unstoppable(io.TextIOWrapper):
     def flush(self) -> None:
         with contextlib.suppress(BrokenPipeError):
             super().flush()
-
-
-@contextlib.contextmanager
-def fast_imports() -> Iterator[None]:
-    """Imports make millions of objects that never die; scanning them costs seconds."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
 
 
 def _close(stream: TextIO) -> None:

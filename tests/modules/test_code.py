@@ -1,5 +1,6 @@
 """A task's module: the files that it reads, and what it leaves in the process."""
 
+import ast
 import sys
 
 import pytest
@@ -79,3 +80,17 @@ def test_a_helper_that_the_caller_has_imported_is_neither_used_nor_lost(
 def test_a_steps_code_includes_the_formats_that_are_imported_on_use():
     sources = code.own_sources(code.PROJECT_ROOT / "components/example_gen.py")
     assert {"components/sources/sdf/source.py", "modules/molecules/features.py"} <= set(sources)
+
+
+def test_the_excerpt_of_each_own_file_has_all_of_its_imports():
+    """One that it missed would be left out of a step's cache key."""
+
+    def names(text):
+        return sorted(code.imported_names(ast.parse(text), ("a", "b", "c")))
+
+    folders = [code.PROJECT_ROOT / package for package in code._OWN_PACKAGES]
+    paths = [path for folder in folders for path in folder.rglob("*.py")]
+    assert len(paths) > 200
+    for path in paths:
+        text = path.read_text()
+        assert names(code.own_imports(text)) == names(text), path

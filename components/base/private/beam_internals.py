@@ -13,7 +13,7 @@ from apache_beam.runners.worker import statecache
 from apache_beam.runners.worker.statesampler import StateSampler
 from apache_beam.transforms import core
 
-_SAMPLING_PERIOD_MS = 10
+_SAMPLING_PERIOD_MS = 3
 
 
 class Options(PipelineOptions):
