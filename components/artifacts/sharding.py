@@ -177,7 +177,7 @@ class Sharding:
         # A time split's rows all wait in one part, until its cutoffs are known.
         masks = splitting.assign(task, hashed, only, splitting.Cutoffs(np.inf, np.inf))
         runs = [(chunk.file, len(piece)) for chunk, piece in zip(chunks, pieces, strict=True)]
-        encoded = self._encode(rows, masks, runs if trains else [], hashed)
+        encoded = self._encode(rows, hashed, masks, runs if trains else [])
         written = _Written(
             RowCounts.total([encoded.written.counts, *map(RowCounts.of_dropped, chunks, pieces)]),
             encoded.written.rows,
@@ -187,9 +187,8 @@ class Sharding:
         return encoded._replace(written=written, rejects=rejects)
 
     def _encode(
-        self, rows: pa.RecordBatch, masks: Masks, runs: Runs, hashed: pa.RecordBatch | None = None
+        self, rows: pa.RecordBatch, hashed: pa.RecordBatch, masks: Masks, runs: Runs
     ) -> _Encoded:
-        hashed = splitting.prehashed(self.task, rows) if hashed is None else hashed
         names = sorted(self.task.training_columns)
         kept = pa.RecordBatch.from_arrays([rows.column(column) for column in names], names)
         parts = {part: kept.filter(pa.array(mask)) for part, mask in masks.items() if mask.any()}
@@ -245,24 +244,27 @@ class Sharding:
 
         # Most shards lie on one side of a cutoff, wherever exactly that has moved to.
         own = cutoffs.within(*self.memo.one(content, span))
-        return self.memo.one(
-            (content, only, own, runs),
-            lambda: self._encode(read(), splitting.assign(self.task, read(), only, own), runs),
-        )
+
+        def divided() -> _Encoded:
+            hashed = splitting.prehashed(self.task, read())
+            masks = splitting.assign(self.task, hashed, only, own)
+            return self._encode(read(), hashed, masks, runs)
+
+        return self.memo.one((content, only, own, runs), divided)
 
     def _keeping_copies_together(
         self, path: str, part: Part, runs: Runs, straddlers: np.ndarray, by_values: bool
     ) -> _Encoded:
         """Copies take the side that their values give them, or else are left out of training."""
         rows = examples.read_rows(path)
-        hashes = seen.fingerprints(self.task, rows)
+        hashed = splitting.prehashed(self.task, rows)
+        hashes = seen.fingerprints(self.task, hashed)
         copied = seen.among(hashes, straddlers)
         moved = splitting.parts_by_hash(self.task.split, hashes).masks()
         if not by_values:
             moved = {other: np.full(len(hashes), other == part == "eval") for other in moved}
-        return self._encode(
-            rows, {other: np.where(copied, moved[other], other == part) for other in moved}, runs
-        )
+        masks = {other: np.where(copied, moved[other], other == part) for other in moved}
+        return self._encode(rows, hashed, masks, runs)
 
     def _straddlers(self) -> np.ndarray:
         """Every fingerprint that both splits have, which a RowSet's sample cannot say."""
